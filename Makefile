@@ -23,8 +23,9 @@ export SAM_CLI_TELEMETRY := 0
 export DO_NOT_TRACK := 1
 export PIP_DISABLE_PIP_VERSION_CHECK := 1
 
-# One setting for every target, so that they share Go's build cache.
+# The same settings for every target, so that they share Go's build cache.
 export CGO_ENABLED := 0
+export GOFLAGS := $(sort $(GOFLAGS) -trimpath)
 
 # The end-to-end suites mostly wait, so more of them run at once than there are cores.
 GO_TEST := go test -p 4 -parallel 6 -timeout 20m
@@ -44,7 +45,7 @@ help: ## List the targets
 	@awk -F':.*## ' '/^[a-z][a-z0-9-]*:.*## / {printf "%-18s %s\n", $$1, $$2}' $(MAKEFILE_LIST)
 
 build: ## Build bin/kurir
-	go build -trimpath -o bin/kurir ./cmd/kurir
+	go build -o bin/kurir ./cmd/kurir
 
 demo: ## Run the demo (needs Go alone)
 	go run ./cmd/kurir demo

@@ -1,13 +1,20 @@
-// Package checkout finds the files of the source tree that the tests were compiled from.
+// Package checkout finds the files of the source tree that the tests run in.
 package checkout
 
 import (
+	"os"
 	"path/filepath"
-	"runtime"
 )
 
-// Root returns the directory that holds go.mod.
+// started is the test's package directory. It is read before any test can change it.
+var started, _ = os.Getwd()
+
+// Root returns the directory that holds kurir's source.
 func Root() string {
-	_, file, _, _ := runtime.Caller(0)
-	return filepath.Join(filepath.Dir(file), "..", "..", "..")
+	for dir := started; dir != filepath.Dir(dir); dir = filepath.Dir(dir) {
+		if _, err := os.Stat(filepath.Join(dir, "cmd", "kurir")); err == nil {
+			return dir
+		}
+	}
+	panic("the tests must run inside a checkout of kurir, not in " + started)
 }
