@@ -7,9 +7,9 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/kurir-mq/kurir/pkg/cli/topology"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/topology"
 )
 
 type applyCommand struct {

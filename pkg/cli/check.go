@@ -5,10 +5,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/kurir-mq/kurir/pkg/check"
+	"github.com/kurir-mq/kurir/pkg/cli/check"
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/mnssign"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/units"
 )
 
 type checkCommand struct {

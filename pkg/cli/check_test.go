@@ -16,7 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/check"
+	"github.com/kurir-mq/kurir/pkg/cli/check"
 )
 
 // failedSteps runs a check, and sees that it leaves nothing behind.

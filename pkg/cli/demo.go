@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/kurir-mq/kurir/pkg/demo"
+	"github.com/kurir-mq/kurir/pkg/cli/demo"
 )
 
 type demoCommand struct {

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/client"
-	"github.com/kurir-mq/kurir/pkg/units"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

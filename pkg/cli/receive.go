@@ -8,9 +8,9 @@ import (
 	"os"
 	"strings"
 
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/units"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

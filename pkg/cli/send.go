@@ -11,9 +11,9 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
 
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/units"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

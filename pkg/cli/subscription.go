@@ -9,8 +9,8 @@ import (
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/app"
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/client"
-	"github.com/kurir-mq/kurir/pkg/units"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

@@ -6,7 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/units"
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 )
 
 func TestSeconds(t *testing.T) {

@@ -11,8 +11,8 @@ import (
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/units"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

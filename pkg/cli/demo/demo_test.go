@@ -9,7 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/demo"
+	"github.com/kurir-mq/kurir/pkg/cli/demo"
 )
 
 func TestTheDemoShowsEachSceneAndLeavesNothing(t *testing.T) {

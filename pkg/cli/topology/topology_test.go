@@ -15,8 +15,8 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/api/rest"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/cli/topology"
 	"github.com/kurir-mq/kurir/pkg/client"
-	"github.com/kurir-mq/kurir/pkg/topology"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -307,7 +307,7 @@ func BenchmarkLarge(b *testing.B) {
 }
 
 func TestTheManualsFileIsGood(t *testing.T) {
-	manual, err := os.ReadFile("../../docs/topology.md")
+	manual, err := os.ReadFile("../../../docs/topology.md")
 	require.NoError(t, err)
 	_, text, _ := strings.Cut(string(manual), "```yaml\n")
 	text, _, _ = strings.Cut(text, "```")
