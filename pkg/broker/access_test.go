@@ -34,11 +34,11 @@ func TestPrefixCannotBeLeftThroughAnotherResource(t *testing.T) {
 		w.queue("failed", nil)
 		w.queue("news-jobs", toFailed)
 		w.subscribe("copy", queueEndpoint("failed"))
-		who, copySub := w.key("scoped", model.Admin, "", "news"), broker.SubscriptionRef("news", "copy")
+		who, copySub := w.key("scoped", model.Admin, "", "news"), model.SubscriptionRef("news", "copy")
 
 		_, _, subscribe := w.PutSubscription(w.ctx, who, subscriptionTo("mine", queueEndpoint("failed")))
 		_, _, deadLetter := w.PutQueue(w.ctx, who, "news-2", broker.Upsert, toFailed)
-		_, redriveQueue := w.Redrive(w.ctx, who, broker.QueueRef("news-jobs"), nil)
+		_, redriveQueue := w.Redrive(w.ctx, who, model.QueueRef("news-jobs"), nil)
 		_, redrive := w.Redrive(w.ctx, who, copySub, nil)
 		_, replay := w.Replay(w.ctx, who, copySub, broker.Replay{From: model.Earliest})
 		_, key := w.Keys.Put(w.ctx, who, model.Caller{KeyID: "wider", Role: model.Admin})

@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/auth"
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/lane"
@@ -47,7 +48,7 @@ type Broker struct {
 	Keys *auth.Keys
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
 	Pusher *push.Pusher
-	Agenda *lane.Agenda
+	Agenda *agenda.Agenda
 
 	store   store.Store
 	catalog *catalog.Catalog
@@ -99,7 +100,7 @@ func New(config Config) *Broker {
 	b.consumers = catalog.NewTable[liteConsumer](b.catalog, "lite-consumer")
 	b.owners = catalog.NewTable[liteOwner](b.catalog, "lite-owner")
 	b.Keys = auth.New(b.catalog, config.Root, b.now)
-	b.Agenda = lane.NewAgenda(b.store, b.catalog, b.now, b.log)
+	b.Agenda = agenda.New(b.store, b.catalog, b.now, b.log)
 	b.Pusher = push.New(push.Config{
 		Store: b.store, Catalog: b.catalog, Agenda: b.Agenda,
 		Now: b.now, Log: b.log, Metrics: b.metrics, Options: config.Push,
@@ -110,8 +111,8 @@ func New(config Config) *Broker {
 // Work pushes messages and runs long jobs, holding up to maxTurns subscriptions and jobs at once,
 // until ctx ends. Unless stay is zero, it also returns once nothing is due within that time.
 func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
-	b.Agenda.Work(ctx, lane.Shift{
-		Handlers: map[string]lane.Handler{push.TaskKind: b.Pusher.Drain, jobKind: b.resumeJob},
+	b.Agenda.Work(ctx, agenda.Shift{
+		Handlers: map[string]agenda.Handler{push.TaskKind: b.Pusher.Drain, jobKind: b.resumeJob},
 		MaxTurns: maxTurns, Stay: stay,
 	})
 }

@@ -42,7 +42,7 @@ type view struct {
 	ids []string
 }
 
-func (b *Broker) view(ctx context.Context, who model.Caller, action model.Action, ref Ref) (view, error) {
+func (b *Broker) view(ctx context.Context, who model.Caller, action model.Action, ref model.Ref) (view, error) {
 	src, err := b.open(ctx, who, action, ref)
 	if err != nil {
 		return view{}, err
@@ -126,7 +126,7 @@ func (b *Broker) page(ctx context.Context, v view, cursor string, limit int) ([]
 
 // Browse returns a page of the messages of a queue, group or subscription, or of its dead letters,
 // in any state and without leasing them.
-func (b *Broker) Browse(ctx context.Context, who model.Caller, ref Ref, page MessagePage) ([]model.Delivery, string, error) {
+func (b *Broker) Browse(ctx context.Context, who model.Caller, ref model.Ref, page MessagePage) ([]model.Delivery, string, error) {
 	v, err := b.view(ctx, who, model.Consume, ref)
 	if err = cmp.Or(err, page.complete()); err != nil {
 		return nil, "", err
@@ -138,7 +138,7 @@ func (b *Broker) Browse(ctx context.Context, who model.Caller, ref Ref, page Mes
 }
 
 // Peek returns up to n active messages without leasing them.
-func (b *Broker) Peek(ctx context.Context, who model.Caller, ref Ref, n int) ([]model.Delivery, error) {
+func (b *Broker) Peek(ctx context.Context, who model.Caller, ref model.Ref, n int) ([]model.Delivery, error) {
 	v, err := b.view(ctx, who, model.Consume, ref)
 	if err = cmp.Or(err, model.InRange("the number of messages", n, 1, model.MaxBatch)); err != nil {
 		return nil, err
@@ -149,7 +149,7 @@ func (b *Broker) Peek(ctx context.Context, who model.Caller, ref Ref, n int) ([]
 }
 
 // Count sizes the backlog or the dead letters of a queue, group or subscription, or a topic's log.
-func (b *Broker) Count(ctx context.Context, who model.Caller, ref Ref) (model.Counts, error) {
+func (b *Broker) Count(ctx context.Context, who model.Caller, ref model.Ref) (model.Counts, error) {
 	if ref.Kind == model.TopicKind {
 		topic, err := b.Topic(ctx, who, ref.Name)
 		if err != nil {

@@ -19,7 +19,7 @@ type cancellation struct {
 func (c *cancellation) Expiry() time.Time { return c.Until }
 
 // Cancel withdraws delayed messages of a queue or topic, by the receipts that sending them returned.
-func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref Ref, receipts []string) ([]Result, error) {
+func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref model.Ref, receipts []string) ([]Result, error) {
 	scope, withdraw, err := b.withdrawer(ctx, who, ref)
 	if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {
 		return nil, err
@@ -45,7 +45,7 @@ func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref Ref, receipts
 	})
 }
 
-func (b *Broker) withdrawer(ctx context.Context, who model.Caller, ref Ref) (scope model.ID, withdraw func(*lane.Receipt) (bool, error), err error) {
+func (b *Broker) withdrawer(ctx context.Context, who model.Caller, ref model.Ref) (scope model.ID, withdraw func(*lane.Receipt) (bool, error), err error) {
 	switch ref.Kind {
 	case model.QueueKind:
 		queue, err := b.queue(ctx, who, model.Produce, ref.Name)

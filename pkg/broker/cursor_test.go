@@ -12,7 +12,7 @@ import (
 )
 
 func FuzzCursor(f *testing.F) {
-	b, who, queue := brokertest.New(f), brokertest.Root, broker.QueueRef("q")
+	b, who, queue := brokertest.New(f), brokertest.Root, model.QueueRef("q")
 	_, _, err := b.PutQueue(f.Context(), who, queue.Name, broker.Create, func(*model.QueueSettings) {})
 	require.NoError(f, err)
 	_, err = b.Send(f.Context(), who, queue.Name, []model.Draft{{}, {}, {Content: model.Content{OrderKey: "k"}}}, broker.AllOrNone)

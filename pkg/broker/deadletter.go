@@ -67,7 +67,7 @@ func (b *Broker) deadLetterQueue(ctx context.Context, src *source) (*model.Queue
 
 // Reject spends the remaining attempts of a received message, for a consumer that has given up on
 // it. The next receive makes it a dead letter.
-func (b *Broker) Reject(ctx context.Context, who model.Caller, ref Ref, receipt string) error {
+func (b *Broker) Reject(ctx context.Context, who model.Caller, ref model.Ref, receipt string) error {
 	src, from, err := b.leased(ctx, who, ref, []string{receipt})
 	if err != nil {
 		return err

@@ -11,12 +11,12 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-var failed = broker.QueueRef("failed")
+var failed = model.QueueRef("failed")
 
 func toFailed(s *model.QueueSettings) { s.DeadLetterQueue, s.MaxReceiveCount = "failed", 2 }
 
 // exhaust lets every lease lapse until nothing is received any more, and returns how often it could.
-func (w *world) exhaust(ref broker.Ref) (rounds int) {
+func (w *world) exhaust(ref model.Ref) (rounds int) {
 	w.t.Helper()
 	for ; len(w.take(ref)) > 0; rounds++ {
 		time.Sleep(model.DefaultVisibility)

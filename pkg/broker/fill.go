@@ -37,7 +37,7 @@ func (b *Broker) startLatestFill(ctx context.Context, who model.Caller, group *m
 	if len(group.Fills) == 0 {
 		return nil
 	}
-	src := source{Ref: GroupRef(group.Topic, group.Name), meta: &group.Meta}
+	src := source{Ref: model.GroupRef(group.Topic, group.Name), meta: &group.Meta}
 	_, err := b.startJob(ctx, who, &src, job{Fill: &group.Fills[len(group.Fills)-1]})
 	return err
 }

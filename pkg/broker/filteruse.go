@@ -119,7 +119,7 @@ func (s *FilterStatus) forgetOldTrouble(now time.Time) {
 // old filter let in stays in the backlog.
 func (b *Broker) switchFilter(ctx context.Context, who model.Caller, group *model.Group, use *filterUse) error {
 	var switched *model.Group
-	err := change(ctx, b.catalog.Groups, group.TopicID.String(), GroupRef(group.Topic, group.Name), func(g *model.Group) {
+	err := change(ctx, b.catalog.Groups, group.TopicID.String(), model.GroupRef(group.Topic, group.Name), func(g *model.Group) {
 		if switched = nil; g.ID != group.ID || sameFilter(g.Filter, use.Filter) {
 			return
 		}

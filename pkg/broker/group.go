@@ -98,7 +98,7 @@ func (b *Broker) Join(
 	if bad != nil {
 		first = &matchNothing
 	}
-	src, err := b.register(ctx, who, GroupRef(topic, name), first, edit)
+	src, err := b.register(ctx, who, model.GroupRef(topic, name), first, edit)
 	switch {
 	case err != nil:
 		return nil, err
@@ -112,7 +112,7 @@ func (b *Broker) Join(
 }
 
 // register opens a group for a consumer, creating it if need be.
-func (b *Broker) register(ctx context.Context, who model.Caller, ref Ref, wanted *model.Filter, edit func(*model.GroupSettings)) (source, error) {
+func (b *Broker) register(ctx context.Context, who model.Caller, ref model.Ref, wanted *model.Filter, edit func(*model.GroupSettings)) (source, error) {
 	src, err := b.open(ctx, who, model.Consume, ref)
 	if model.CodeOf(err) != model.GroupNotFound {
 		return src, err
@@ -129,7 +129,7 @@ func (b *Broker) register(ctx context.Context, who model.Caller, ref Ref, wanted
 	return b.open(ctx, who, model.Consume, ref)
 }
 
-func (r *receiver) joinGroup(ctx context.Context, ref Ref) error {
+func (r *receiver) joinGroup(ctx context.Context, ref model.Ref) error {
 	topic, err := r.topic(ctx, r.who, model.Consume, ref.Topic)
 	if err != nil {
 		return err
@@ -181,7 +181,7 @@ func (b *Broker) consumeWith(ctx context.Context, who model.Caller, src *source,
 
 // Group returns a group. Count sizes it, and FilterStatus says what its consumers disagree on.
 func (b *Broker) Group(ctx context.Context, who model.Caller, topic, name string) (*model.Group, error) {
-	src, err := b.open(ctx, who, model.Inspect, GroupRef(topic, name))
+	src, err := b.open(ctx, who, model.Inspect, model.GroupRef(topic, name))
 	return src.group, err
 }
 

@@ -37,7 +37,7 @@ func TestGroupStarts(t *testing.T) {
 		for name, want := range map[string][]string{
 			"latest": {"3", "4"}, "team": {"3", "4"}, "earliest": {"1", "2", "3", "4"}, "middle": {"2", "3", "4"}, "future": {"4"},
 		} {
-			assert.Equal(t, want, w.drain(broker.GroupRef("news", name), broker.ReceiveOptions{}), name)
+			assert.Equal(t, want, w.drain(model.GroupRef("news", name), broker.ReceiveOptions{}), name)
 		}
 	})
 }
@@ -177,7 +177,7 @@ func TestTimesWithinAMillisecondLeaveNoMessageOut(t *testing.T) {
 		time.Sleep(300 * time.Microsecond)
 		w.publish(text("after the mark"))
 		time.Sleep(time.Second)
-		assert.Len(t, w.take(broker.GroupRef("news", "ahead")), 1)
+		assert.Len(t, w.take(model.GroupRef("news", "ahead")), 1)
 
 		w.group("team", nil)
 		for _, replay := range []broker.Replay{{From: model.Earliest, To: mark}, {From: mark}} {
@@ -225,7 +225,7 @@ func TestCancelThatRacesAFillHolds(t *testing.T) {
 		w.topic(nil)
 		sent := w.publish(delayed("cancelled", time.Minute), delayed("kept", time.Minute))
 		w.store.onNextAppend(func([]store.Item) error {
-			results, err := w.Cancel(w.ctx, root, broker.TopicRef("news"), []string{sent[0].Receipt})
+			results, err := w.Cancel(w.ctx, root, model.TopicRef("news"), []string{sent[0].Receipt})
 			require.NoError(t, err)
 			return results[0].Err
 		})

@@ -20,8 +20,8 @@ import (
 
 var (
 	root = brokertest.Root
-	jobs = broker.QueueRef("jobs")
-	team = broker.GroupRef("news", "team")
+	jobs = model.QueueRef("jobs")
+	team = model.GroupRef("news", "team")
 )
 
 // world is a broker in simulated time, with helpers that fail the test on any error.
@@ -151,7 +151,7 @@ func (w *world) publish(drafts ...model.Draft) []broker.Sent {
 	return sent
 }
 
-func (w *world) receive(ref broker.Ref, options broker.ReceiveOptions) []model.Delivery {
+func (w *world) receive(ref model.Ref, options broker.ReceiveOptions) []model.Delivery {
 	w.t.Helper()
 	if options.Max == 0 {
 		options.Max = model.MaxBatch
@@ -161,13 +161,13 @@ func (w *world) receive(ref broker.Ref, options broker.ReceiveOptions) []model.D
 	return deliveries
 }
 
-func (w *world) take(ref broker.Ref) []model.Delivery {
+func (w *world) take(ref model.Ref) []model.Delivery {
 	w.t.Helper()
 	return w.receive(ref, broker.ReceiveOptions{})
 }
 
 // drain receives and acknowledges until nothing comes, and returns the bodies.
-func (w *world) drain(ref broker.Ref, options broker.ReceiveOptions) (all []string) {
+func (w *world) drain(ref model.Ref, options broker.ReceiveOptions) (all []string) {
 	w.t.Helper()
 	for {
 		deliveries := w.receive(ref, options)
@@ -181,14 +181,14 @@ func (w *world) drain(ref broker.Ref, options broker.ReceiveOptions) (all []stri
 	}
 }
 
-func (w *world) ack(ref broker.Ref, receipt string) error {
+func (w *world) ack(ref model.Ref, receipt string) error {
 	w.t.Helper()
 	results, err := w.Ack(w.ctx, root, ref, []string{receipt})
 	require.NoError(w.t, err)
 	return results[0].Err
 }
 
-func (w *world) extend(ref broker.Ref, receipt string, extension broker.Extension) broker.Result {
+func (w *world) extend(ref model.Ref, receipt string, extension broker.Extension) broker.Result {
 	w.t.Helper()
 	results, err := w.Extend(w.ctx, root, ref, []string{receipt}, extension)
 	require.NoError(w.t, err)
@@ -196,7 +196,7 @@ func (w *world) extend(ref broker.Ref, receipt string, extension broker.Extensio
 }
 
 // states returns the numbers of active, inactive and delayed messages.
-func (w *world) states(ref broker.Ref) [3]int64 {
+func (w *world) states(ref model.Ref) [3]int64 {
 	w.t.Helper()
 	counts, err := w.Count(w.ctx, root, ref)
 	require.NoError(w.t, err)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
@@ -29,7 +30,7 @@ type Progress struct {
 type job struct {
 	ID  model.ID     `json:"id"`
 	Who model.Caller `json:"who"`
-	Ref Ref          `json:"ref"`
+	Ref model.Ref    `json:"ref"`
 	// Resource is the ID that Ref had when the job began.
 	Resource model.ID `json:"resource"`
 	Cursor   string   `json:"cursor,omitempty"`
@@ -49,7 +50,7 @@ func (j job) bind(who model.Caller, src *source, now time.Time) job {
 	return j
 }
 
-func (j *job) task() lane.Task { return lane.Task{ID: j.ID, Kind: jobKind, Spec: j} }
+func (j *job) task() agenda.Task { return agenda.Task{ID: j.ID, Kind: jobKind, Spec: j} }
 
 // startJob works on a job for a moment, so that a small one is done when its caller gets the answer.
 func (b *Broker) startJob(ctx context.Context, who model.Caller, src *source, j job) (Progress, error) {
@@ -70,10 +71,10 @@ func (b *Broker) runJob(ctx context.Context, j *job) (progress Progress, err err
 	return progress, b.Agenda.Arm(ctx, b.now(), j.task())
 }
 
-func (b *Broker) resumeJob(ctx context.Context, turn *lane.Turn) (lane.Outcome, error) {
+func (b *Broker) resumeJob(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
 	var j job
 	if err := turn.Spec(&j); err != nil {
-		return lane.Outcome{}, err
+		return agenda.Outcome{}, err
 	}
 	if saved := turn.Progress(); len(saved) > 0 {
 		j.Cursor = string(saved)
@@ -81,16 +82,16 @@ func (b *Broker) resumeJob(ctx context.Context, turn *lane.Turn) (lane.Outcome, 
 	for ctx.Err() == nil {
 		_, err := b.step(ctx, &j)
 		if gone(err) || err == nil && j.Cursor == "" {
-			return lane.Outcome{Finished: true}, nil
+			return agenda.Outcome{Finished: true}, nil
 		}
 		if err == nil {
 			err = turn.Save(ctx, []byte(j.Cursor))
 		}
 		if err != nil {
-			return lane.Outcome{}, err
+			return agenda.Outcome{}, err
 		}
 	}
-	return lane.Outcome{Next: b.now()}, nil
+	return agenda.Outcome{Next: b.now()}, nil
 }
 
 func gone(err error) bool {

@@ -81,7 +81,7 @@ func TestIdleLiteTopicExpiresWithItsMessages(t *testing.T) {
 
 		require.Equal(t, [3]int64{3, 0, 0}, w.states(team))
 		w.group("late", fromEarliest)
-		for _, ref := range []broker.Ref{team, broker.GroupRef("news", "late")} {
+		for _, ref := range []model.Ref{team, model.GroupRef("news", "late")} {
 			assert.ElementsMatch(t, []string{"busy", "still busy", "second life"}, w.drain(ref, naming("", "x", "y", "z")))
 		}
 	})

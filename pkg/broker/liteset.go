@@ -158,7 +158,7 @@ func (b *Broker) liteTopicsOf(ctx context.Context, group *model.Group, name stri
 
 // ConsumerSet returns a consumer's set, which is empty for one that is not remembered. It is cheap.
 func (b *Broker) ConsumerSet(ctx context.Context, who model.Caller, topic, group, name string) (LiteSet, error) {
-	src, err := b.open(ctx, who, model.Consume, GroupRef(topic, group))
+	src, err := b.open(ctx, who, model.Consume, model.GroupRef(topic, group))
 	if err != nil {
 		return LiteSet{}, err
 	}
@@ -186,13 +186,13 @@ func (b *Broker) ChangeLiteTopics(ctx context.Context, who model.Caller, topicNa
 		return LiteSet{}, err
 	}
 	if change.Action == LiteLeave {
-		src, err := b.open(ctx, who, model.Consume, GroupRef(topicName, group))
+		src, err := b.open(ctx, who, model.Consume, model.GroupRef(topicName, group))
 		if err == nil {
 			_, err = b.consumers.Delete(ctx, src.group.ID.String(), name)
 		}
 		return LiteSet{}, err
 	}
-	src, err := b.register(ctx, who, GroupRef(topicName, group), nil, nil)
+	src, err := b.register(ctx, who, model.GroupRef(topicName, group), nil, nil)
 	if err != nil {
 		return LiteSet{}, err
 	}

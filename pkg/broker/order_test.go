@@ -56,7 +56,7 @@ func (c *orderCheck) acknowledged(delivery model.Delivery) {
 	}
 }
 
-func (c *orderCheck) consume(w *world, ref broker.Ref, random *rand.Rand) {
+func (c *orderCheck) consume(w *world, ref model.Ref, random *rand.Rand) {
 	for {
 		deliveries := w.receive(ref, broker.ReceiveOptions{Max: 1 + random.IntN(5), Wait: 30 * time.Second, Visibility: raceVisibility})
 		if len(deliveries) == 0 {
@@ -88,7 +88,7 @@ func (c *orderCheck) consume(w *world, ref broker.Ref, random *rand.Rand) {
 
 func TestOrderKeysStayInOrderAndNeverStallUnderRaces(t *testing.T) {
 	for seed := range uint64(12) {
-		ref := []broker.Ref{jobs, team}[seed%2]
+		ref := []model.Ref{jobs, team}[seed%2]
 		t.Run(fmt.Sprint(ref.Kind, " ", seed), func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *world) {
 				w.queue("jobs", nil)

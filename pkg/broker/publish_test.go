@@ -79,9 +79,9 @@ func TestRepeatCompletesAPublishThatFailedHalfWay(t *testing.T) {
 		w.group("late", nil)
 		w.publish(once("a", "x"))
 		for name, want := range map[string][]string{"team": {"a"}, "second": {"a"}, "late": nil} {
-			assert.Equal(t, want, bodies(w.take(broker.GroupRef("news", name))), name)
+			assert.Equal(t, want, bodies(w.take(model.GroupRef("news", name))), name)
 		}
-		assert.Equal(t, active, w.states(broker.TopicRef("news")))
+		assert.Equal(t, active, w.states(model.TopicRef("news")))
 	})
 }
 
@@ -112,12 +112,12 @@ func TestOnlyAnAdminSeesAnEndpointsPath(t *testing.T) {
 
 func TestCancelledMessagesNeverCome(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		cancel := func(ref broker.Ref, receipt string) error {
+		cancel := func(ref model.Ref, receipt string) error {
 			results, err := w.Cancel(w.ctx, root, ref, []string{receipt})
 			require.NoError(t, err)
 			return results[0].Err
 		}
-		news := broker.TopicRef("news")
+		news := model.TopicRef("news")
 		w.queue("jobs", nil)
 		w.topic(nil)
 		w.group("team", nil)
@@ -132,7 +132,7 @@ func TestCancelledMessagesNeverCome(t *testing.T) {
 		w.group("late", func(s *model.GroupSettings) { s.Start = model.Earliest })
 
 		time.Sleep(time.Hour - time.Millisecond)
-		refs := []broker.Ref{team, jobs, broker.GroupRef("news", "late")}
+		refs := []model.Ref{team, jobs, model.GroupRef("news", "late")}
 		for _, ref := range refs {
 			require.Empty(t, w.take(ref))
 		}
@@ -170,7 +170,7 @@ func TestPauseHoldsPushesAndReplayRepeatsThem(t *testing.T) {
 		require.NoError(t, w.Pause(w.ctx, root, "news", "copy", false))
 		require.ElementsMatch(t, []string{"early", "late"}, w.drain(jobs, patiently))
 
-		progress, err := w.Replay(w.ctx, root, broker.SubscriptionRef("news", "copy"), broker.Replay{From: from})
+		progress, err := w.Replay(w.ctx, root, model.SubscriptionRef("news", "copy"), broker.Replay{From: from})
 		require.NoError(t, err)
 		require.Equal(t, broker.Progress{Messages: 1, Done: true}, progress)
 		require.Equal(t, []string{"late"}, w.drain(jobs, patiently))

@@ -9,7 +9,7 @@ import (
 )
 
 // Purge deletes the whole backlog of a queue, group or subscription, or all its dead letters.
-func (b *Broker) Purge(ctx context.Context, who model.Caller, ref Ref) error {
+func (b *Broker) Purge(ctx context.Context, who model.Caller, ref model.Ref) error {
 	v, err := b.view(ctx, who, model.Manage, ref)
 	if err != nil {
 		return err
@@ -45,7 +45,7 @@ func (b *Broker) Purge(ctx context.Context, who model.Caller, ref Ref) error {
 }
 
 // change edits a resource that must exist.
-func change[R any](ctx context.Context, table *catalog.Table[R], scope string, ref Ref, edit func(*R)) error {
+func change[R any](ctx context.Context, table *catalog.Table[R], scope string, ref model.Ref, edit func(*R)) error {
 	_, err := table.Update(ctx, scope, ref.Name, func(resource *R) (*R, error) {
 		if resource == nil {
 			return nil, notFound(ref.Kind, ref.Name)

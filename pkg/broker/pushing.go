@@ -62,7 +62,7 @@ func (b *Broker) changeSubscription(
 
 // Health says how a subscription's endpoint has been doing.
 func (b *Broker) Health(ctx context.Context, who model.Caller, topic, name string) (model.Health, error) {
-	src, err := b.open(ctx, who, model.Inspect, SubscriptionRef(topic, name))
+	src, err := b.open(ctx, who, model.Inspect, model.SubscriptionRef(topic, name))
 	if err != nil {
 		return model.Health{}, err
 	}
@@ -79,7 +79,7 @@ func (b *Broker) health(ctx context.Context, who model.Caller, sub *model.Subscr
 
 // Attempts returns a page of a subscription's failed pushes, newest first.
 func (b *Broker) Attempts(ctx context.Context, who model.Caller, topic, name string, page MessagePage) ([]model.Attempt, string, error) {
-	src, err := b.open(ctx, who, model.Inspect, SubscriptionRef(topic, name))
+	src, err := b.open(ctx, who, model.Inspect, model.SubscriptionRef(topic, name))
 	if err = cmp.Or(err, page.complete()); err != nil {
 		return nil, "", err
 	}

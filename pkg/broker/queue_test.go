@@ -131,7 +131,7 @@ func TestReceiptWorksOnlyForItsOwnQueue(t *testing.T) {
 		w.queue("other", nil)
 		w.send(text("a"))
 		receipt := w.take(jobs)[0].Receipt
-		requireCode(t, model.InvalidReceipt, w.ack(broker.QueueRef("other"), receipt))
+		requireCode(t, model.InvalidReceipt, w.ack(model.QueueRef("other"), receipt))
 		requireCode(t, model.InvalidReceipt, w.ack(jobs.DeadLetters(), receipt))
 		for i := range receipt {
 			forged := receipt[:i] + map[bool]string{true: "B", false: "A"}[receipt[i] == 'A'] + receipt[i+1:]

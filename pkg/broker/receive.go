@@ -46,7 +46,7 @@ type ReceiveOptions struct {
 	NeedsSet bool
 }
 
-func (o *ReceiveOptions) complete(ref Ref) error {
+func (o *ReceiveOptions) complete(ref model.Ref) error {
 	o.Max = cmp.Or(o.Max, 1)
 	if (ref.Kind != model.GroupKind || ref.Dead) && (o.Filter != nil || o.LiteTopics != nil) {
 		return model.Errorf(model.InvalidArgument, "only a receive from a group takes a filter or Lite topics")
@@ -72,7 +72,7 @@ type receiver struct {
 
 // Receive leases messages of a queue or group, or of its dead letters. It returns none, and no
 // error, if none came in time. A first receive registers a group.
-func (b *Broker) Receive(ctx context.Context, who model.Caller, ref Ref, options ReceiveOptions) ([]model.Delivery, error) {
+func (b *Broker) Receive(ctx context.Context, who model.Caller, ref model.Ref, options ReceiveOptions) ([]model.Delivery, error) {
 	if err := options.complete(ref); err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func (b *Broker) Receive(ctx context.Context, who model.Caller, ref Ref, options
 	return r.await(ctx)
 }
 
-func (r *receiver) join(ctx context.Context, ref Ref) (err error) {
+func (r *receiver) join(ctx context.Context, ref model.Ref) (err error) {
 	if ref.Kind == model.GroupKind && !ref.Dead {
 		return r.joinGroup(ctx, ref)
 	}

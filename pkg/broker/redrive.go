@@ -18,7 +18,7 @@ type redrive struct {
 
 // Redrive moves dead letters back to the backlog of their queue, group or subscription, with their
 // attempts reset: those with the given message ids or, given none, all.
-func (b *Broker) Redrive(ctx context.Context, who model.Caller, ref Ref, messageIDs []string) (Progress, error) {
+func (b *Broker) Redrive(ctx context.Context, who model.Caller, ref model.Ref, messageIDs []string) (Progress, error) {
 	src, err := b.openToFeed(ctx, who, ref.DeadLetters())
 	if err = cmp.Or(err, model.InRange("the number of message ids", len(messageIDs), 0, model.MaxBatch)); err != nil {
 		return Progress{}, err
@@ -37,7 +37,7 @@ func (b *Broker) Redrive(ctx context.Context, who model.Caller, ref Ref, message
 }
 
 // openToFeed opens a source whose backlog the caller wants to add to.
-func (b *Broker) openToFeed(ctx context.Context, who model.Caller, ref Ref) (source, error) {
+func (b *Broker) openToFeed(ctx context.Context, who model.Caller, ref model.Ref) (source, error) {
 	src, err := b.open(ctx, who, model.Manage, ref)
 	if err == nil && src.subscription != nil {
 		err = mayFeed(who, src.subscription)

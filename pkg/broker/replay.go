@@ -45,7 +45,7 @@ func (r *Replay) complete(topic *model.Topic, now time.Time) error {
 
 // Replay delivers again, to a group or subscription, the logged messages that its filter passes.
 // A delayed message that is not due yet is left to come by itself.
-func (b *Broker) Replay(ctx context.Context, who model.Caller, ref Ref, replay Replay) (Progress, error) {
+func (b *Broker) Replay(ctx context.Context, who model.Caller, ref model.Ref, replay Replay) (Progress, error) {
 	if ref.Kind == model.QueueKind || ref.Dead {
 		return Progress{}, unsuited(ref)
 	}

@@ -15,7 +15,7 @@ import (
 
 func TestAReceiveLeasesNothingWhileUnansweredMessagesFillTheRoom(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		b, who, queue := brokertest.New(t), brokertest.Root, broker.QueueRef("q")
+		b, who, queue := brokertest.New(t), brokertest.Root, model.QueueRef("q")
 		_, _, err := b.PutQueue(t.Context(), who, queue.Name, broker.Create, func(s *model.QueueSettings) { s.MaxBytes = model.MaxBodyLimit })
 		require.NoError(t, err)
 		_, err = b.Send(t.Context(), who, queue.Name, []model.Draft{{Content: model.Content{Body: make([]byte, model.MaxBodyLimit)}}}, broker.AllOrNone)

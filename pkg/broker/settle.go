@@ -16,7 +16,7 @@ type Result = lane.Result
 type Extension = lane.Extension
 
 // Ack deletes the messages that the receipts are for, and returns a result for each.
-func (b *Broker) Ack(ctx context.Context, who model.Caller, ref Ref, receipts []string) ([]Result, error) {
+func (b *Broker) Ack(ctx context.Context, who model.Caller, ref model.Ref, receipts []string) ([]Result, error) {
 	_, from, err := b.leased(ctx, who, ref, receipts)
 	if err != nil {
 		return nil, err
@@ -33,7 +33,7 @@ func (b *Broker) Ack(ctx context.Context, who model.Caller, ref Ref, receipts []
 }
 
 // Extend sets when messages become visible again, and returns for each the receipt that replaces its own.
-func (b *Broker) Extend(ctx context.Context, who model.Caller, ref Ref, receipts []string, extension Extension) ([]Result, error) {
+func (b *Broker) Extend(ctx context.Context, who model.Caller, ref model.Ref, receipts []string, extension Extension) ([]Result, error) {
 	src, from, err := b.leased(ctx, who, ref, receipts)
 	if err = cmp.Or(err, model.SecondsInRange("visibility", extension.Visibility, 0, model.MaxVisibility)); err != nil {
 		return nil, err
@@ -42,7 +42,7 @@ func (b *Broker) Extend(ctx context.Context, who model.Caller, ref Ref, receipts
 	return from.Extend(ctx, b.now(), receipts, extension)
 }
 
-func (b *Broker) leased(ctx context.Context, who model.Caller, ref Ref, receipts []string) (source, *lane.Lane, error) {
+func (b *Broker) leased(ctx context.Context, who model.Caller, ref model.Ref, receipts []string) (source, *lane.Lane, error) {
 	src, err := b.open(ctx, who, model.Consume, ref)
 	if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {
 		return src, nil, err

@@ -7,39 +7,9 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-// Ref names a resource that holds messages.
-type Ref struct {
-	Kind model.Kind `json:"kind"`
-	// Topic is the parent of a subscription or group.
-	Topic string `json:"topic,omitempty"`
-	Name  string `json:"name"`
-	// Dead names the resource's dead letters instead of its backlog.
-	Dead bool `json:"dead,omitempty"`
-}
-
-// QueueRef names a queue.
-func QueueRef(name string) Ref { return Ref{Kind: model.QueueKind, Name: name} }
-
-// TopicRef names a topic, for Count and Cancel.
-func TopicRef(name string) Ref { return Ref{Kind: model.TopicKind, Name: name} }
-
-// GroupRef names a group on a topic.
-func GroupRef(topic, name string) Ref { return Ref{Kind: model.GroupKind, Topic: topic, Name: name} }
-
-// SubscriptionRef names a subscription.
-func SubscriptionRef(topic, name string) Ref {
-	return Ref{Kind: model.SubscriptionKind, Topic: topic, Name: name}
-}
-
-// DeadLetters names the dead letters of r.
-func (r Ref) DeadLetters() Ref {
-	r.Dead = true
-	return r
-}
-
 // source is a queue, subscription or group as it stands. Topic is set for the last two.
 type source struct {
-	Ref
+	model.Ref
 	meta  *model.Meta
 	lanes model.Lanes
 
@@ -49,7 +19,7 @@ type source struct {
 	group        *model.Group
 }
 
-func (b *Broker) open(ctx context.Context, who model.Caller, action model.Action, ref Ref) (src source, err error) {
+func (b *Broker) open(ctx context.Context, who model.Caller, action model.Action, ref model.Ref) (src source, err error) {
 	src.Ref = ref
 	if ref.Kind == model.QueueKind {
 		if src.queue, err = b.queue(ctx, who, action, ref.Name); err == nil {
@@ -74,7 +44,7 @@ func (b *Broker) open(ctx context.Context, who model.Caller, action model.Action
 	return src, err
 }
 
-func unsuited(ref Ref) error {
+func unsuited(ref model.Ref) error {
 	return model.Errorf(model.InvalidArgument, "this cannot be done with a %s", ref.Kind)
 }
 

@@ -29,7 +29,7 @@ const (
 
 // Standing is how a resource is doing. Topic is set for all but a queue.
 type Standing struct {
-	Ref   Ref
+	Ref   model.Ref
 	Queue *model.Queue
 	Topic *model.Topic
 	// Subscription is masked, as in Broker.Subscription.
@@ -46,7 +46,7 @@ type Standing struct {
 }
 
 // Standing returns how a queue, topic, subscription or group is doing.
-func (b *Broker) Standing(ctx context.Context, who model.Caller, ref Ref) (_ Standing, err error) {
+func (b *Broker) Standing(ctx context.Context, who model.Caller, ref model.Ref) (_ Standing, err error) {
 	src := source{Ref: ref}
 	if ref.Kind == model.TopicKind {
 		src.topic, err = b.Topic(ctx, who, ref.Name)

@@ -177,7 +177,7 @@ func checkNoMasks(sub *model.Subscription) error {
 // Subscription returns a subscription without its secrets, and with its header values and any
 // password in its URL masked. A caller who may not manage it sees only the URL's host.
 func (b *Broker) Subscription(ctx context.Context, who model.Caller, topic, name string) (*model.Subscription, error) {
-	src, err := b.open(ctx, who, model.Inspect, SubscriptionRef(topic, name))
+	src, err := b.open(ctx, who, model.Inspect, model.SubscriptionRef(topic, name))
 	if err != nil {
 		return nil, err
 	}

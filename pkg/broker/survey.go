@@ -91,7 +91,7 @@ func (b *Broker) busyStandings(ctx context.Context, who model.Caller, known []St
 		if sub == nil || sub.Account != who.Account || who.May(model.Inspect, sub.Topic) != nil {
 			continue
 		}
-		ref := SubscriptionRef(sub.Topic, sub.Name)
+		ref := model.SubscriptionRef(sub.Topic, sub.Name)
 		if slices.ContainsFunc(known, func(s Standing) bool { return s.Ref == ref }) {
 			continue
 		}
@@ -129,7 +129,7 @@ type surveyWalk struct {
 	query SurveyQuery
 	left  allowance
 	// at is the last place that was passed.
-	at      Ref
+	at      model.Ref
 	stopped bool
 	found   []source
 }
@@ -142,24 +142,24 @@ func (w *surveyWalk) run(ctx context.Context) (err error) {
 		if first < 0 || len(parts) != 3 {
 			return model.Errorf(model.InvalidArgument, "the cursor is not one that a page returned")
 		}
-		kinds, w.at = kinds[first:], Ref{Kind: kinds[first], Topic: parts[1], Name: parts[2]}
+		kinds, w.at = kinds[first:], model.Ref{Kind: kinds[first], Topic: parts[1], Name: parts[2]}
 	}
 	for _, kind := range kinds {
 		if w.at.Kind != kind {
-			w.at = Ref{Kind: kind}
+			w.at = model.Ref{Kind: kind}
 		}
 		switch kind {
 		case model.QueueKind:
 			err = eachPage(ctx, w, w.Queues, w.at.Name, func(queues []*model.Queue) error {
 				for _, q := range queues {
-					w.pass(source{Ref: QueueRef(q.Name), meta: &q.Meta, lanes: q.Lanes, queue: q})
+					w.pass(source{Ref: model.QueueRef(q.Name), meta: &q.Meta, lanes: q.Lanes, queue: q})
 				}
 				return nil
 			})
 		case model.TopicKind:
 			err = eachPage(ctx, w, w.Topics, w.at.Name, func(topics []*model.Topic) error {
 				for _, t := range topics {
-					w.pass(source{Ref: TopicRef(t.Name), topic: t})
+					w.pass(source{Ref: model.TopicRef(t.Name), topic: t})
 				}
 				return nil
 			})
@@ -245,13 +245,13 @@ func (w *surveyWalk) children(ctx context.Context, topic *model.Topic) (children
 	if w.at.Kind == model.GroupKind {
 		groups, err := w.catalog.Groups.All(ctx, topic.ID.String())
 		for _, g := range groups {
-			children = append(children, source{Ref: GroupRef(topic.Name, g.Name), meta: &g.Meta, lanes: g.Lanes, topic: topic, group: g})
+			children = append(children, source{Ref: model.GroupRef(topic.Name, g.Name), meta: &g.Meta, lanes: g.Lanes, topic: topic, group: g})
 		}
 		return children, err
 	}
 	subs, err := w.catalog.Subscriptions.All(ctx, topic.ID.String())
 	for _, s := range subs {
-		children = append(children, source{Ref: SubscriptionRef(topic.Name, s.Name), meta: &s.Meta, lanes: s.Lanes, topic: topic, subscription: s})
+		children = append(children, source{Ref: model.SubscriptionRef(topic.Name, s.Name), meta: &s.Meta, lanes: s.Lanes, topic: topic, subscription: s})
 	}
 	return children, err
 }

@@ -19,7 +19,7 @@ import (
 var everyKind = []model.Kind{model.SubscriptionKind, model.GroupKind, model.QueueKind, model.TopicKind}
 
 // surveyAll follows the cursors to the end.
-func (w *world) surveyAll(who model.Caller, query broker.SurveyQuery) (refs []broker.Ref, pages int) {
+func (w *world) surveyAll(who model.Caller, query broker.SurveyQuery) (refs []model.Ref, pages int) {
 	for ; pages == 0 || query.Cursor != ""; pages++ {
 		standings, next, err := w.Survey(w.ctx, who, query)
 		require.NoError(w.t, err)
@@ -38,21 +38,21 @@ func TestSurveyVisitsEachResourceOnce(t *testing.T) {
 		w.group("team", nil)
 		w.subscribe("a", queueEndpoint("jobs"))
 		w.subscribe("b", "http://user:hunter2@127.0.0.1:1/Billing")
-		a, b := broker.SubscriptionRef("news", "a"), broker.SubscriptionRef("news", "b")
+		a, b := model.SubscriptionRef("news", "a"), model.SubscriptionRef("news", "b")
 
 		for limit, wantPages := range map[int]int{0: 1, 1: 5, 2: 3, 5: 1} {
 			refs, pages := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Limit: limit})
-			assert.Equal(t, []broker.Ref{a, b, team, jobs, broker.TopicRef("news")}, refs)
+			assert.Equal(t, []model.Ref{a, b, team, jobs, model.TopicRef("news")}, refs)
 			assert.Equal(t, wantPages, pages, "limit %d", limit)
 		}
 		refs, _ := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Search: " billING"})
-		assert.Equal(t, []broker.Ref{b}, refs)
+		assert.Equal(t, []model.Ref{b}, refs)
 		refs, _ = w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Search: "hunter"})
 		assert.Empty(t, refs, "a search must not reveal a password")
 
 		narrow := w.key("narrow", model.Consumer, "", "jo")
 		refs, _ = w.surveyAll(narrow, broker.SurveyQuery{Kinds: everyKind})
-		assert.Equal(t, []broker.Ref{jobs}, refs)
+		assert.Equal(t, []model.Ref{jobs}, refs)
 		_, _, err := w.Survey(w.ctx, narrow, broker.SurveyQuery{Kinds: everyKind, Cursor: "subscription/news/"})
 		requireCode(t, model.Forbidden, err)
 		_, _, err = w.Survey(w.ctx, root, broker.SurveyQuery{Kinds: everyKind, Cursor: "nonsense"})
@@ -62,13 +62,13 @@ func TestSurveyVisitsEachResourceOnce(t *testing.T) {
 
 func TestSurveyOfASharedStoreStopsEarlyAndResumes(t *testing.T) {
 	simulatePair(t, func(t *testing.T, w, _ *world) {
-		var want []broker.Ref
+		var want []model.Ref
 		for i := range 210 {
 			name := fmt.Sprintf("n%03d", i)
 			w.queue(name, nil)
 			_, _, err := w.PutTopic(w.ctx, root, name, broker.Create, nil)
 			require.NoError(t, err)
-			want = append(want, broker.QueueRef(name))
+			want = append(want, model.QueueRef(name))
 		}
 		_, _, err := w.PutGroup(w.ctx, root, "n209", "last", broker.Create, nil)
 		require.NoError(t, err)
@@ -77,7 +77,7 @@ func TestSurveyOfASharedStoreStopsEarlyAndResumes(t *testing.T) {
 		assert.Equal(t, want, refs)
 		assert.Equal(t, 2, pages)
 		refs, pages = w.surveyAll(root, broker.SurveyQuery{Kinds: []model.Kind{model.GroupKind}})
-		assert.Equal(t, []broker.Ref{broker.GroupRef("n209", "last")}, refs)
+		assert.Equal(t, []model.Ref{model.GroupRef("n209", "last")}, refs)
 		assert.Equal(t, 3, pages)
 	})
 }
@@ -92,9 +92,9 @@ func (s slowCounts) Count(ctx context.Context, now time.Time, lane model.ID) (mo
 func TestSurveyStopsWhenCountingIsSlow(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		w := newWorld(t, &hookedStore{Store: slowCounts{embeddedtest.New(t)}})
-		var want []broker.Ref
+		var want []model.Ref
 		for i := range 40 {
-			want = append(want, broker.QueueRef(fmt.Sprintf("q%02d", i)))
+			want = append(want, model.QueueRef(fmt.Sprintf("q%02d", i)))
 			w.queue(want[i].Name, nil)
 		}
 		refs, pages := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind})
@@ -105,7 +105,7 @@ func TestSurveyStopsWhenCountingIsSlow(t *testing.T) {
 
 func TestStandingNamesTrouble(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		troubles := func(ref broker.Ref) []broker.Trouble {
+		troubles := func(ref model.Ref) []broker.Trouble {
 			s, err := w.Standing(w.ctx, root, ref)
 			require.NoError(t, err)
 			return s.Troubles
@@ -119,7 +119,7 @@ func TestStandingNamesTrouble(t *testing.T) {
 
 		w.topic(nil)
 		w.subscribe("copy", queueEndpoint("jobs"))
-		sub := broker.SubscriptionRef("news", "copy")
+		sub := model.SubscriptionRef("news", "copy")
 		require.NoError(t, w.DeleteQueue(w.ctx, root, "jobs"))
 		assert.Empty(t, troubles(sub))
 		w.publish(text("lost its queue"))

@@ -10,7 +10,6 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -162,7 +161,7 @@ func TestMessagesThatExpireBehindTheBreakerCanBeRedriven(t *testing.T) {
 		assert.Equal(t, model.BreakerHalfOpen, w.health("hook").Breaker)
 
 		up.Store(true)
-		_, err := w.Redrive(w.ctx, root, broker.SubscriptionRef(topic, "hook"), nil)
+		_, err := w.Redrive(w.ctx, root, model.SubscriptionRef(topic, "hook"), nil)
 		require.NoError(t, err)
 		pass(time.Second)
 		assert.EqualValues(t, 300, delivered.Load())

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -29,7 +30,7 @@ type Dispatch struct {
 	routes map[model.ID]*route
 	items  []store.Item
 	direct int
-	tasks  []lane.Task
+	tasks  []agenda.Task
 	due    time.Time
 }
 

@@ -6,7 +6,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -29,15 +29,15 @@ type taskSpec struct {
 }
 
 // Task returns the task that drains the subscription's lane.
-func Task(sub *model.Subscription) lane.Task {
-	return lane.Task{ID: sub.ID, Kind: TaskKind, Spec: taskSpec{Topic: sub.TopicID, Name: sub.Name}}
+func Task(sub *model.Subscription) agenda.Task {
+	return agenda.Task{ID: sub.ID, Kind: TaskKind, Spec: taskSpec{Topic: sub.TopicID, Name: sub.Name}}
 }
 
 // drainer is one turn on a subscription's lane. Its loop claims, a goroutine for each request sends,
 // and a settler stores the outcomes, all at the same time.
 type drainer struct {
 	*Pusher
-	turn *lane.Turn
+	turn *agenda.Turn
 	spec taskSpec
 	// lane stays the same for the turn; sub, status and flow are refreshed by the loop.
 	lane   model.ID
@@ -66,17 +66,17 @@ type load struct {
 	retryAfter          time.Duration
 }
 
-// Drain is the lane.Handler of TaskKind: it pushes what is due in one subscription's lane.
-func (p *Pusher) Drain(ctx context.Context, turn *lane.Turn) (lane.Outcome, error) {
+// Drain is the agenda.Handler of TaskKind: it pushes what is due in one subscription's lane.
+func (p *Pusher) Drain(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
 	// Counted before any read, so that turns which start together know of each other.
 	p.workers.busy.Add(1)
 	defer p.workers.busy.Add(-1)
 	d := &drainer{Pusher: p, turn: turn, freed: make(chan struct{}, 1), load: load{active: time.Now()}}
 	if err := turn.Spec(&d.spec); err != nil {
-		return lane.Outcome{}, err
+		return agenda.Outcome{}, err
 	}
 	if err := d.refresh(ctx); err != nil || d.sub == nil {
-		return lane.Outcome{Finished: err == nil}, err
+		return agenda.Outcome{Finished: err == nil}, err
 	}
 	if p.store.Shared() && d.sub.MaxRate > 0 {
 		// Another instance may just have used up the allowance.
@@ -91,7 +91,7 @@ func (p *Pusher) Drain(ctx context.Context, turn *lane.Turn) (lane.Outcome, erro
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
 	if err := cmp.Or(err, settleErr, d.refresh(ending)); err != nil || d.sub == nil {
-		return lane.Outcome{Finished: err == nil}, err
+		return agenda.Outcome{Finished: err == nil}, err
 	}
 	return d.outcome(ctx, soonest)
 }
@@ -155,23 +155,23 @@ func (d *drainer) snapshot() load {
 
 // outcome says when the next turn is needed. soonest is the earliest retry that this turn stored,
 // which a shared store's index may not show yet.
-func (d *drainer) outcome(ctx context.Context, soonest time.Time) (lane.Outcome, error) {
+func (d *drainer) outcome(ctx context.Context, soonest time.Time) (agenda.Outcome, error) {
 	now := d.now()
 	next, err := d.store.NextDue(ctx, now, store.Selection{Lane: d.sub.Lane})
 	if err != nil {
-		return lane.Outcome{}, err
+		return agenda.Outcome{}, err
 	}
 	if soonest.After(now) {
 		next = model.Earlier(next, soonest)
 	}
 	// With nothing to hold back, the next message may as well wake the task.
 	if d.sub.Lane != d.lane || !d.halted() || !next.Before(store.Never) {
-		return lane.Outcome{Next: next}, nil
+		return agenda.Outcome{Next: next}, nil
 	}
 	if next, err = d.expire(ctx); err == nil && !d.sub.Paused {
 		next = model.Earlier(next, d.status.ProbeAt)
 	}
-	return lane.Outcome{Next: next, Firm: true}, err
+	return agenda.Outcome{Next: next, Firm: true}, err
 }
 
 func signal(c chan struct{}) {

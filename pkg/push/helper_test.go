@@ -310,7 +310,7 @@ func numbered(first, n int) []model.Content {
 	return contents
 }
 
-func (w *world) browse(ref broker.Ref) []model.Delivery {
+func (w *world) browse(ref model.Ref) []model.Delivery {
 	w.t.Helper()
 	found, _, err := w.Browse(w.ctx, root, ref, broker.MessagePage{Limit: model.MaxPage})
 	require.NoError(w.t, err)
@@ -319,17 +319,17 @@ func (w *world) browse(ref broker.Ref) []model.Delivery {
 
 func (w *world) deadLetters(name string) []model.Delivery {
 	w.t.Helper()
-	return w.browse(broker.SubscriptionRef(topic, name).DeadLetters())
+	return w.browse(model.SubscriptionRef(topic, name).DeadLetters())
 }
 
-func (w *world) count(ref broker.Ref) int {
+func (w *world) count(ref model.Ref) int {
 	w.t.Helper()
 	counts, err := w.Count(w.ctx, root, ref)
 	require.NoError(w.t, err)
 	return int(counts.Total())
 }
 
-func (w *world) backlog(name string) int { return w.count(broker.SubscriptionRef(topic, name)) }
+func (w *world) backlog(name string) int { return w.count(model.SubscriptionRef(topic, name)) }
 
 func (w *world) attempts(name, messageID string) []model.Attempt {
 	w.t.Helper()

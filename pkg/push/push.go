@@ -14,8 +14,8 @@ import (
 
 	"golang.org/x/net/http/httpproxy"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
-	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
@@ -32,7 +32,7 @@ const EveryAccount = "*"
 type Config struct {
 	Store   store.Store
 	Catalog *catalog.Catalog
-	Agenda  *lane.Agenda
+	Agenda  *agenda.Agenda
 	Now     func() time.Time
 	Log     *slog.Logger
 	Metrics metric.Recorder
@@ -72,7 +72,7 @@ type Provider struct {
 type Pusher struct {
 	store   store.Store
 	catalog *catalog.Catalog
-	agenda  *lane.Agenda
+	agenda  *agenda.Agenda
 	now     func() time.Time
 	log     *slog.Logger
 	metrics metric.Recorder

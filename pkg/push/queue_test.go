@@ -32,11 +32,11 @@ func TestQueuesGetAPublishInItsOwnAppend(t *testing.T) {
 		id := w.publish(model.Content{Body: []byte(body), Tag: "t", Properties: properties})[0]
 		assert.Equal(t, before+1, w.store.appends.Load())
 
-		assert.Len(t, w.browse(broker.QueueRef("plain")), 2)
-		got := w.browse(broker.QueueRef("twin"))[0]
+		assert.Len(t, w.browse(model.QueueRef("plain")), 2)
+		got := w.browse(model.QueueRef("twin"))[0]
 		assert.Equal(t, []any{id, body, "t", properties}, []any{got.ID, string(got.Body), got.Tag, got.Properties})
-		assert.Equal(t, model.Delayed, w.browse(broker.QueueRef("slow"))[0].State)
-		assert.Equal(t, body, envelope(t, model.XMLFormat, string(w.browse(broker.QueueRef("wrapped"))[0].Body))["Message"])
+		assert.Equal(t, model.Delayed, w.browse(model.QueueRef("slow"))[0].State)
+		assert.Equal(t, body, envelope(t, model.XMLFormat, string(w.browse(model.QueueRef("wrapped"))[0].Body))["Message"])
 	})
 }
 
@@ -53,7 +53,7 @@ func TestMissingOrRefusingQueueIsRetriedAndExplained(t *testing.T) {
 
 		w.queue("jobs", func(s *model.QueueSettings) { s.MaxBytes = 2048 })
 		pass(2 * time.Second)
-		assert.Equal(t, 1, w.count(broker.QueueRef("jobs")))
+		assert.Equal(t, 1, w.count(model.QueueRef("jobs")))
 		assert.Zero(t, w.backlog("s"))
 	})
 }
@@ -68,7 +68,7 @@ func TestFailingStoreCostsAQueueDeliveryNoAttempt(t *testing.T) {
 		pass(2 * time.Minute)
 		w.store.failAppends.Store(false)
 		pass(2 * time.Second)
-		assert.Equal(t, 1, w.count(broker.QueueRef("jobs")))
+		assert.Equal(t, 1, w.count(model.QueueRef("jobs")))
 		assert.Empty(t, w.attempts("s", ""))
 	})
 }
@@ -79,9 +79,9 @@ func TestExcessOverAQueuesRateWaitsInTheLane(t *testing.T) {
 		w.subscribe("s", toQueue("jobs"))
 		w.publish(numbered(0, 8000)...)
 		pass(100 * time.Millisecond)
-		assert.InDelta(t, 5750, w.count(broker.QueueRef("jobs")), 250)
+		assert.InDelta(t, 5750, w.count(model.QueueRef("jobs")), 250)
 		pass(time.Second)
-		assert.Equal(t, 8000, w.count(broker.QueueRef("jobs")))
+		assert.Equal(t, 8000, w.count(model.QueueRef("jobs")))
 	})
 }
 
@@ -95,7 +95,7 @@ func TestOrderSurvivesTheWayIntoAQueue(t *testing.T) {
 		}
 		w.publish(ordered...)
 		pass(time.Second)
-		got, err := w.Receive(w.ctx, root, broker.QueueRef("jobs"), broker.ReceiveOptions{Max: 100})
+		got, err := w.Receive(w.ctx, root, model.QueueRef("jobs"), broker.ReceiveOptions{Max: 100})
 		require.NoError(t, err)
 		require.Len(t, got, len(ordered))
 		for i := range got {

@@ -97,7 +97,7 @@ func (r *rig) useGroups(h held) {
 	status := must(r.FilterStatus(ctx, root, "alerts", "contested"))(t)
 	require.Len(t, status.Rivals, 1)
 	assert.Equal(t, rivalFilter, status.Rivals[0].Filter)
-	assert.Equal(t, model.StaleReceipt, model.CodeOf(must(r.Cancel(ctx, root, broker.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err))
+	assert.Equal(t, model.StaleReceipt, model.CodeOf(must(r.Cancel(ctx, root, model.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err))
 
 	assert.Equal(t, []string{"room"}, must(r.ConsumerSet(ctx, root, agents.Topic, agents.Name, "first"))(t).Held)
 	got := r.receive(agents, broker.ReceiveOptions{Consumer: "first"})
@@ -114,7 +114,7 @@ func (r *rig) finishWork(h held) {
 	require.NotNil(t, health.LastFailure)
 	assert.Equal(t, http.StatusBadGateway, health.LastFailure.Status)
 	assert.Contains(t, health.LastFailure.Response, "stocktaking")
-	hook := broker.SubscriptionRef("hooks", "failing")
+	hook := model.SubscriptionRef("hooks", "failing")
 	require.Len(t, r.browse(hook), failing)
 	require.Len(t, r.browse(late), 1)
 	require.Len(t, r.browse(replayed), 1)
@@ -126,7 +126,7 @@ func (r *rig) finishWork(h held) {
 	r.workUntil("the jobs finish and the pushes arrive", func() bool {
 		r.elapsed.Add(int64(time.Second))
 		return len(r.browse(late)) == logged && len(r.browse(replayed)) == logged && len(r.browse(orders.DeadLetters())) == 0 &&
-			len(r.browse(hook)) == 0 && len(r.browse(broker.SubscriptionRef("texts", "sms"))) == 0
+			len(r.browse(hook)) == 0 && len(r.browse(model.SubscriptionRef("texts", "sms"))) == 0
 	})
 	assert.Len(t, r.browse(orders), 4, "the full message and the redriven ones")
 	assert.Len(t, r.requests, failing)

@@ -105,7 +105,7 @@ func (r *rig) workUntil(what string, done func() bool) {
 	}
 }
 
-func (r *rig) browse(ref broker.Ref) []model.Delivery {
+func (r *rig) browse(ref model.Ref) []model.Delivery {
 	r.t.Helper()
 	deliveries, next, err := r.Browse(r.t.Context(), root, ref, broker.MessagePage{Limit: 100})
 	require.NoError(r.t, err)
@@ -113,7 +113,7 @@ func (r *rig) browse(ref broker.Ref) []model.Delivery {
 	return deliveries
 }
 
-func (r *rig) receive(ref broker.Ref, options broker.ReceiveOptions) []model.Delivery {
+func (r *rig) receive(ref model.Ref, options broker.ReceiveOptions) []model.Delivery {
 	r.t.Helper()
 	return must(r.Receive(r.t.Context(), root, ref, options))(r.t)
 }

@@ -42,8 +42,8 @@ var (
 	}
 	now = new(time.Duration(0))
 
-	orders, late, replayed = broker.QueueRef("orders"), broker.GroupRef("news", "late"), broker.GroupRef("news", "replayed")
-	agents                 = broker.GroupRef("chat", "agents")
+	orders, late, replayed = model.QueueRef("orders"), model.GroupRef("news", "late"), model.GroupRef("news", "replayed")
+	agents                 = model.GroupRef("chat", "agents")
 )
 
 const (
@@ -104,12 +104,12 @@ func (r *rig) writeGroups(h *held) {
 	put(r.PutGroup(ctx, root, replayed.Topic, replayed.Name, broker.Create, func(*model.GroupSettings) {}))(t)
 
 	must(r.EnsureTopic(ctx, root, "alerts", model.NormalTopic))(t)
-	contested := broker.GroupRef("alerts", "contested")
+	contested := model.GroupRef("alerts", "contested")
 	r.receive(contested, broker.ReceiveOptions{Filter: &sqlFilter})
 	_, err := r.Receive(ctx, root, contested, broker.ReceiveOptions{Filter: &rivalFilter})
 	require.Equal(t, model.FilterConflict, model.CodeOf(err))
 	h.Cancelled = r.publish("alerts", model.Draft{Delay: new(time.Hour)})[0].Receipt
-	require.NoError(t, must(r.Cancel(ctx, root, broker.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err)
+	require.NoError(t, must(r.Cancel(ctx, root, model.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err)
 
 	put(r.PutTopic(ctx, root, agents.Topic, broker.Create, set(topicSettings)))(t)
 	put(r.PutGroup(ctx, root, agents.Topic, agents.Name, broker.Create, func(s *model.GroupSettings) { s.Exclusive = true }))(t)

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/app/serverless/emf"
-	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/test/rig/checkout"
@@ -50,7 +50,7 @@ func TestTemplateTablesAreTheStores(t *testing.T) {
 
 func TestTemplateFiltersAreTheStores(t *testing.T) {
 	stack := evaluate(t, nil)
-	for id, want := range map[string]string{"Publishes": dynamo.RelayFilter, "ArmedTasks": dynamo.ArmedFilter(lane.AgendaLane)} {
+	for id, want := range map[string]string{"Publishes": dynamo.RelayFilter, "ArmedTasks": dynamo.ArmedFilter(agenda.Lane)} {
 		filters := properties[struct {
 			FilterCriteria struct{ Filters []struct{ Pattern string } }
 		}](t, stack.Resources[id]).FilterCriteria.Filters

@@ -22,7 +22,7 @@ func deleteForm(c *call) (*form, error) {
 	}, err
 }
 
-func (c *call) delete(ref broker.Ref) error {
+func (c *call) delete(ref model.Ref) error {
 	switch ref.Kind {
 	case model.QueueKind:
 		return c.broker.DeleteQueue(c.Context(), c.who, ref.Name)
@@ -63,7 +63,7 @@ func redrive(c *call) (*page, error) {
 	return progressed(c.ref(), "Redrove", progress), err
 }
 
-func progressed(ref broker.Ref, verb string, progress broker.Progress) *page {
+func progressed(ref model.Ref, verb string, progress broker.Progress) *page {
 	if !progress.Done {
 		return goTo(pathOf(ref), "%s %s so far. The rest goes on in the background.", verb, plural(progress.Messages, "message"))
 	}

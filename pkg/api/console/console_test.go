@@ -47,7 +47,7 @@ func TestFormsKeepWhatWasTyped(t *testing.T) {
 
 func TestSendAndPeek(t *testing.T) {
 	t.Parallel()
-	b, ref := signedIn(t), broker.QueueRef("q")
+	b, ref := signedIn(t), model.QueueRef("q")
 	b.submit("/new/queue", "name", "q")
 	b.submit("/queues/q/send", "body", " <b>one</b>\r\ntwo\r\n", "tag", "paid", "properties", "a = 1=1\r\n\r\nb=\r\n", "priority", "2")
 	sent := b.backlog(ref)[0]
@@ -103,7 +103,7 @@ func TestSecretsAreShownOnce(t *testing.T) {
 func TestFromTroubleToRedrive(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		b, sub, queue := signedIn(t), broker.SubscriptionRef("t", "s"), broker.QueueRef("q")
+		b, sub, queue := signedIn(t), model.SubscriptionRef("t", "s"), model.QueueRef("q")
 		const path = "/topics/t/subscriptions/s"
 		b.submit("/new/queue", "name", "q")
 		b.submit("/new/topic", "name", "t")
@@ -143,7 +143,7 @@ func TestAFilterConflictIsTrouble(t *testing.T) {
 	b := signedIn(t)
 	b.submit("/new/topic", "name", "t")
 	b.submit("/new/group", "topic", "t", "name", "g", "filter", "paid", "start", "earliest")
-	_, err := b.Broker.Receive(t.Context(), root, broker.GroupRef("t", "g"), broker.ReceiveOptions{})
+	_, err := b.Broker.Receive(t.Context(), root, model.GroupRef("t", "g"), broker.ReceiveOptions{})
 	require.NoError(t, err)
 	_, err = b.Broker.Join(t.Context(), root, "t", "g", &model.Filter{Expression: "refunded"}, nil)
 	require.Equal(t, model.FilterConflict, model.CodeOf(err))

@@ -120,7 +120,7 @@ func (b *browser) submit(path string, fields ...string) string {
 	return page.text()
 }
 
-func (b *browser) backlog(ref broker.Ref) []model.Delivery {
+func (b *browser) backlog(ref model.Ref) []model.Delivery {
 	messages, _, err := b.Broker.Browse(b.Context(), root, ref, broker.MessagePage{})
 	require.NoError(b, err)
 	return messages

@@ -22,7 +22,7 @@ var (
 	deadColumn    = standingColumn{"Dead letters", "number", func(s *broker.Standing) g.Node { return countCell(s.Dead) }}
 	oldestColumn  = standingColumn{"Oldest", "number", func(s *broker.Standing) g.Node { return g.Text(oldest(s.Backlog)) }}
 	topicColumn   = standingColumn{"Topic", "", func(s *broker.Standing) g.Node {
-		return link(pathOf(broker.TopicRef(s.Ref.Topic)), s.Ref.Topic)
+		return link(pathOf(model.TopicRef(s.Ref.Topic)), s.Ref.Topic)
 	}}
 )
 

@@ -59,7 +59,7 @@ func messagesPage(dead bool) func(*call) (*page, error) {
 	}
 }
 
-func messageCard(c *call, ref broker.Ref, m *model.Delivery, whole bool) g.Node {
+func messageCard(c *call, ref model.Ref, m *model.Delivery, whole bool) g.Node {
 	limit := listedBodyBytes
 	if whole {
 		limit = singleBodyBytes

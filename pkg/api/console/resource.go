@@ -22,7 +22,7 @@ func resourcePage(c *call, content func(*broker.Standing) (g.Node, error)) (*pag
 	ref, isTopic := s.Ref, s.Ref.Kind == model.TopicKind
 	return &page{title: ref.Name, content: g.Group{
 		h.Nav(h.Class("crumbs"), h.Aria("label", "Where you are"), link(listPath(ref.Kind), capital(ref.Kind)+"s"),
-			g.If(ref.Topic != "", g.Group{g.Text(" on "), link(pathOf(broker.TopicRef(ref.Topic)), ref.Topic)})),
+			g.If(ref.Topic != "", g.Group{g.Text(" on "), link(pathOf(model.TopicRef(ref.Topic)), ref.Topic)})),
 		heading(h.Div(h.Class("title"), h.H1(g.Text(ref.Name)), g.If(!isTopic, stateBadges(&s))), resourceButtons(c, &s)),
 		g.If(!isTopic, tabs(c, &s)),
 		body,
@@ -78,7 +78,7 @@ func statusPage(c *call) (*page, error) {
 	})
 }
 
-func topicChildren(c *call, topic broker.Ref) (g.Node, error) {
+func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 	kinds := []model.Kind{model.SubscriptionKind, model.GroupKind}
 	standings, next, err := c.broker.Survey(c.Context(), c.who, broker.SurveyQuery{Kinds: kinds, Topic: topic.Name, Cursor: c.query.Get("cursor")})
 	tables := g.Map(kinds, func(kind model.Kind) g.Node {
@@ -110,7 +110,7 @@ func queueFacts(q *model.Queue) g.Node {
 		limit = number(q.MaxReceiveCount)
 	}
 	if q.DeadLetterQueue != "" {
-		dead = link(pathOf(broker.QueueRef(q.DeadLetterQueue)), q.DeadLetterQueue)
+		dead = link(pathOf(model.QueueRef(q.DeadLetterQueue)), q.DeadLetterQueue)
 	}
 	return g.Group{
 		textFact("Visibility", exactly(q.Visibility)), textFact("Delay", exactly(q.Delay)), textFact("Retention", exactly(q.Retention)),

@@ -7,7 +7,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -139,24 +138,24 @@ func backlogRoutes(path string) []route {
 }
 
 // ref returns the resource in the path. Its name is empty if there is none.
-func (c *call) ref() broker.Ref {
+func (c *call) ref() model.Ref {
 	topic := c.PathValue("topic")
 	if name := c.PathValue("subscription"); name != "" {
-		return broker.SubscriptionRef(topic, name)
+		return model.SubscriptionRef(topic, name)
 	}
 	if name := c.PathValue("group"); name != "" {
-		return broker.GroupRef(topic, name)
+		return model.GroupRef(topic, name)
 	}
 	if topic != "" {
-		return broker.TopicRef(topic)
+		return model.TopicRef(topic)
 	}
-	return broker.QueueRef(c.PathValue("queue"))
+	return model.QueueRef(c.PathValue("queue"))
 }
 
 // owner returns the name that a key's prefix must reach.
-func owner(ref broker.Ref) string { return cmp.Or(ref.Topic, ref.Name) }
+func owner(ref model.Ref) string { return cmp.Or(ref.Topic, ref.Name) }
 
-func (c *call) may(action model.Action, ref broker.Ref) bool {
+func (c *call) may(action model.Action, ref model.Ref) bool {
 	return c.who.May(action, owner(ref)) == nil
 }
 
@@ -164,10 +163,10 @@ func listPath(kind model.Kind) string { return home + string(kind) + "s" }
 
 func newPath(kind model.Kind) string { return home + "new/" + string(kind) }
 
-func pathOf(ref broker.Ref) string {
+func pathOf(ref model.Ref) string {
 	parent := Prefix
 	if ref.Topic != "" {
-		parent = pathOf(broker.TopicRef(ref.Topic))
+		parent = pathOf(model.TopicRef(ref.Topic))
 	}
 	return parent + "/" + string(ref.Kind) + "s/" + url.PathEscape(ref.Name)
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
-func sendVerb(ref broker.Ref) string {
+func sendVerb(ref model.Ref) string {
 	if ref.Kind == model.TopicKind {
 		return "Publish"
 	}

@@ -19,7 +19,7 @@ const (
 // editor is the form that creates a resource or, if the path names one, changes it.
 type editor struct {
 	form
-	ref  broker.Ref
+	ref  model.Ref
 	mode broker.PutMode
 	// old is zero for a new resource.
 	old broker.Standing
@@ -31,7 +31,7 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 		e.old, err = c.broker.Standing(c.Context(), c.who, ref)
 		return e, err
 	}
-	e = &editor{ref: broker.Ref{Kind: kind}, mode: broker.Create, form: form{title: "New " + string(kind), button: "Create", back: listPath(kind)}}
+	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: "New " + string(kind), button: "Create", back: listPath(kind)}}
 	name := field{name: "name", label: "Name", hint: "Letters, digits, - and _.", required: true, read: into(&e.ref.Name)}
 	if kind == model.SubscriptionKind || kind == model.GroupKind {
 		e.ref.Topic = c.query.Get("topic")
@@ -43,7 +43,7 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	return e, nil
 }
 
-func named(ref broker.Ref) string { return string(ref.Kind) + " " + ref.Name }
+func named(ref model.Ref) string { return string(ref.Kind) + " " + ref.Name }
 
 func (e *editor) creating() bool { return e.mode == broker.Create }
 
@@ -163,7 +163,7 @@ func subscriptionForm(c *call) (*form, error) {
 	return &e.form, err
 }
 
-func signingSecretPage(ref broker.Ref, secret string) *page {
+func signingSecretPage(ref model.Ref, secret string) *page {
 	return secretPage("Signing secret of "+ref.Name, "The endpoint needs it to verify pushes.", pathOf(ref), fact("Secret", code(secret)))
 }
 

@@ -99,6 +99,6 @@ func troublePanel(c *call, s *broker.Standing, trouble broker.Trouble) g.Node {
 		h.Div(h.P(troubleBadge(trouble), h.Strong(g.Text(cause(s, trouble)))), detail), h.Div(h.Class("actions"), actions))
 }
 
-func redriveAll(c *call, ref broker.Ref) g.Node {
+func redriveAll(c *call, ref model.Ref) g.Node {
 	return postForm(c, pathOf(ref)+"/redrive", hidden("all", "yes"), h.Button(h.Class("primary"), g.Text("Redrive all")))
 }

@@ -52,7 +52,7 @@ func (c *call) getQueue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts, err := c.host.Broker.Count(ctx, c.who, broker.QueueRef(c.name))
+	counts, err := c.host.Broker.Count(ctx, c.who, model.QueueRef(c.name))
 	if err != nil {
 		return err
 	}
@@ -77,6 +77,6 @@ func (c *call) listQueues(ctx context.Context) error {
 	return listing[model.Queue]{
 		kind: &queueKind, fetch: c.host.Broker.Queues, write: c.writeQueue,
 		url:     func(q *model.Queue) string { return c.queueURL(q.Name) },
-		counted: func(q *model.Queue) broker.Ref { return broker.QueueRef(q.Name) },
+		counted: func(q *model.Queue) model.Ref { return model.QueueRef(q.Name) },
 	}.serve(ctx, c)
 }

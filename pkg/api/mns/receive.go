@@ -27,7 +27,7 @@ func (c *call) receive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.deliver(c.host.Broker.Receive(ctx, c.who, broker.QueueRef(c.name), broker.ReceiveOptions{
+	return c.deliver(c.host.Broker.Receive(ctx, c.who, model.QueueRef(c.name), broker.ReceiveOptions{
 		Max: int(count), Wait: model.Seconds(wait), QueueWait: c.lacks(waitSeconds),
 	}))
 }
@@ -37,7 +37,7 @@ func (c *call) peek(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.deliver(c.host.Broker.Peek(ctx, c.who, broker.QueueRef(c.name), int(count)))
+	return c.deliver(c.host.Broker.Peek(ctx, c.who, model.QueueRef(c.name), int(count)))
 }
 
 func (c *call) deliver(deliveries []model.Delivery, err error) error {

@@ -81,7 +81,7 @@ type listing[R any] struct {
 	fetch func(context.Context, model.Caller, broker.Page) ([]*R, string, error)
 	url   func(*R) string
 	// counted names what to count for a resource's attributes. It is nil if they have no counts.
-	counted func(*R) broker.Ref
+	counted func(*R) model.Ref
 	write   func(*R, model.Counts)
 }
 

@@ -15,7 +15,7 @@ func (c *call) deleteMessage(ctx context.Context) error {
 	if receipt == "" {
 		return errNoReceipt
 	}
-	results, err := c.host.Broker.Ack(ctx, c.who, broker.QueueRef(c.name), []string{receipt})
+	results, err := c.host.Broker.Ack(ctx, c.who, model.QueueRef(c.name), []string{receipt})
 	if err != nil {
 		return err
 	}
@@ -36,7 +36,7 @@ func (c *call) batchDeleteMessage(ctx context.Context) error {
 			return err
 		}
 	}
-	results, err := c.host.Broker.Ack(ctx, c.who, broker.QueueRef(c.name), receipts)
+	results, err := c.host.Broker.Ack(ctx, c.who, model.QueueRef(c.name), receipts)
 	if err != nil {
 		return err
 	}
@@ -67,7 +67,7 @@ func (c *call) changeVisibility(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	results, err := c.host.Broker.Extend(ctx, c.who, broker.QueueRef(c.name), []string{receipt},
+	results, err := c.host.Broker.Extend(ctx, c.who, model.QueueRef(c.name), []string{receipt},
 		broker.Extension{Visibility: model.Seconds(seconds)})
 	if err != nil {
 		return err

@@ -46,7 +46,7 @@ func (c *call) getTopic(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts, err := c.host.Broker.Count(ctx, c.who, broker.TopicRef(c.name))
+	counts, err := c.host.Broker.Count(ctx, c.who, model.TopicRef(c.name))
 	if err != nil {
 		return err
 	}
@@ -69,6 +69,6 @@ func (c *call) listTopics(ctx context.Context) error {
 	return listing[model.Topic]{
 		kind: &topicKind, fetch: c.host.Broker.Topics, write: c.writeTopic,
 		url:     func(t *model.Topic) string { return c.topicURL(t.Name) },
-		counted: func(t *model.Topic) broker.Ref { return broker.TopicRef(t.Name) },
+		counted: func(t *model.Topic) model.Ref { return model.TopicRef(t.Name) },
 	}.serve(ctx, c)
 }

@@ -21,7 +21,7 @@ func putGroup(c *call, mode broker.PutMode, in *wire.GroupSettings) (wire.Group,
 }
 
 func addGroupStatus(c *call, group *model.Group, shown *wire.Group) error {
-	status, err := c.statusOf(broker.GroupRef(group.Topic, group.Name))
+	status, err := c.statusOf(model.GroupRef(group.Topic, group.Name))
 	if err != nil {
 		return err
 	}

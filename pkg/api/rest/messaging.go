@@ -72,7 +72,7 @@ func extend(c *call, in *wire.Extend) (_ wire.Results, err error) {
 	return showResults(c.broker.Extend(c.Context(), c.who, ref, in.Receipts, extension))
 }
 
-func (c *call) usualVisibility(ref broker.Ref) (time.Duration, error) {
+func (c *call) usualVisibility(ref model.Ref) (time.Duration, error) {
 	if ref.Kind != model.QueueKind {
 		return model.DefaultVisibility, nil
 	}

@@ -16,7 +16,7 @@ func putQueue(c *call, mode broker.PutMode, in *wire.QueueSettings) (wire.Queue,
 }
 
 func addQueueStatus(c *call, queue *model.Queue, shown *wire.Queue) error {
-	status, err := c.statusOf(broker.QueueRef(queue.Name))
+	status, err := c.statusOf(model.QueueRef(queue.Name))
 	shown.Status = &status
 	return err
 }

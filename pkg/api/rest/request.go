@@ -219,16 +219,16 @@ func (c *call) putMode() (broker.PutMode, error) {
 }
 
 // ref names the resource that the path is under.
-func (c *call) ref() broker.Ref {
+func (c *call) ref() model.Ref {
 	topic := c.PathValue("topic")
 	if topic == "" {
-		return broker.QueueRef(c.PathValue("queue"))
+		return model.QueueRef(c.PathValue("queue"))
 	}
 	if name := c.PathValue("group"); name != "" {
-		return broker.GroupRef(topic, name)
+		return model.GroupRef(topic, name)
 	}
 	if name := c.PathValue("subscription"); name != "" {
-		return broker.SubscriptionRef(topic, name)
+		return model.SubscriptionRef(topic, name)
 	}
-	return broker.TopicRef(topic)
+	return model.TopicRef(topic)
 }

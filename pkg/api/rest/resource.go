@@ -71,7 +71,7 @@ func convert[From, To any](items []From, each func(From) To) []To {
 	return converted
 }
 
-func (c *call) counts(ref broker.Ref) (wire.Counts, error) {
+func (c *call) counts(ref model.Ref) (wire.Counts, error) {
 	counts, err := c.broker.Count(c.Context(), c.who, ref)
 	shown := wire.Counts{
 		Total: counts.Total(), Active: counts.Active, Inactive: counts.Inactive, Delayed: counts.Delayed, Capped: counts.Capped,
@@ -82,7 +82,7 @@ func (c *call) counts(ref broker.Ref) (wire.Counts, error) {
 	return shown, err
 }
 
-func (c *call) statusOf(ref broker.Ref) (status wire.Status, err error) {
+func (c *call) statusOf(ref model.Ref) (status wire.Status, err error) {
 	if status.Backlog, err = c.counts(ref); err == nil {
 		status.DeadLetters, err = c.counts(ref.DeadLetters())
 	}

@@ -22,7 +22,7 @@ func putSubscription(c *call, mode broker.PutMode, in *wire.SubscriptionSettings
 }
 
 func addSubscriptionStatus(c *call, sub *model.Subscription, shown *wire.Subscription) error {
-	status, err := c.statusOf(broker.SubscriptionRef(sub.Topic, sub.Name))
+	status, err := c.statusOf(model.SubscriptionRef(sub.Topic, sub.Name))
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ func putTopic(c *call, mode broker.PutMode, in *wire.TopicSettings) (wire.Topic,
 }
 
 func addTopicStatus(c *call, topic *model.Topic, shown *wire.Topic) error {
-	retained, err := c.counts(broker.TopicRef(topic.Name))
+	retained, err := c.counts(model.TopicRef(topic.Name))
 	shown.Status = &wire.TopicStatus{Retained: retained}
 	return err
 }

@@ -48,7 +48,7 @@ type consumer struct {
 	clientType   rmqpb.ClientType
 	// inOrder is what it was first told about FIFO, which is what clients keep to.
 	inOrder   *bool
-	liteGroup *broker.Ref
+	liteGroup *model.Ref
 	// started is made by its first resync of Lite topics, and closed once that is behind it.
 	started chan struct{}
 	leases  map[string]lease
@@ -174,7 +174,7 @@ func (c *consumer) worksInOrder() bool {
 }
 
 // noteLiteGroup remembers where the consumer, which may be nil, has Lite topics.
-func (c *consumer) noteLiteGroup(ref broker.Ref) {
+func (c *consumer) noteLiteGroup(ref model.Ref) {
 	if c == nil {
 		return
 	}

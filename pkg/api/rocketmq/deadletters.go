@@ -39,10 +39,10 @@ func (c *call) receiveDeadLetters(ctx context.Context, group string, options bro
 	if err != nil {
 		return batch{}, err
 	}
-	var refs []broker.Ref
+	var refs []model.Ref
 	for _, found := range groups {
 		if name, ours := strings.CutPrefix(found.Topic, c.topicPrefix()); ours && !strings.Contains(name, namespaceSeparator) {
-			refs = append(refs, broker.GroupRef(found.Topic, group).DeadLetters())
+			refs = append(refs, model.GroupRef(found.Topic, group).DeadLetters())
 		}
 	}
 	options.Filter = nil
@@ -66,7 +66,7 @@ func (c *call) receiveDeadLetters(ctx context.Context, group string, options bro
 }
 
 // receiveInTurns tries each ref at once, from a random one so that none starves, and then waits on each in turn.
-func (c *call) receiveInTurns(ctx context.Context, refs []broker.Ref, options broker.ReceiveOptions) (batch, error) {
+func (c *call) receiveInTurns(ctx context.Context, refs []model.Ref, options broker.ReceiveOptions) (batch, error) {
 	end, first := time.Now().Add(options.Wait), rand.IntN(len(refs)) //nolint:gosec // only spreads the load
 	for turn := 0; ; turn++ {
 		if options.Wait = 0; turn >= len(refs) {

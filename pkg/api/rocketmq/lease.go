@@ -22,13 +22,13 @@ const (
 )
 
 type lease struct {
-	from    broker.Ref
+	from    model.Ref
 	renewed time.Time
 }
 
 type lastReceive struct {
 	attemptID string
-	from      broker.Ref
+	from      model.Ref
 	receipts  []string
 	// doubtful says that the connection broke before the client's next receive.
 	doubtful bool
@@ -107,10 +107,10 @@ func (c *consumer) end(ctx context.Context, extension broker.Extension) {
 	}
 }
 
-func (c *consumer) leasesRenewedBefore(limit time.Time) map[broker.Ref][]string {
+func (c *consumer) leasesRenewedBefore(limit time.Time) map[model.Ref][]string {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	found := map[broker.Ref][]string{}
+	found := map[model.Ref][]string{}
 	for receipt, lease := range c.leases {
 		if !lease.renewed.After(limit) {
 			found[lease.from] = append(found[lease.from], receipt)
@@ -119,7 +119,7 @@ func (c *consumer) leasesRenewedBefore(limit time.Time) map[broker.Ref][]string 
 	return found
 }
 
-func (c *consumer) extendAll(ctx context.Context, receipts map[broker.Ref][]string, extension broker.Extension) {
+func (c *consumer) extendAll(ctx context.Context, receipts map[model.Ref][]string, extension broker.Extension) {
 	var calls errgroup.Group
 	calls.SetLimit(16)
 	for from, all := range receipts {
@@ -135,7 +135,7 @@ func (c *consumer) extendAll(ctx context.Context, receipts map[broker.Ref][]stri
 
 // extend changes leases on the consumer's behalf, even if ctx has ended. Only a renewal keeps them
 // held. One that fails is tried again by the next watch; any other lease then just runs out.
-func (c *consumer) extend(ctx context.Context, from broker.Ref, receipts []string, extension broker.Extension) {
+func (c *consumer) extend(ctx context.Context, from model.Ref, receipts []string, extension broker.Extension) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), extendTimeout)
 	defer cancel()
 	now, renewal := time.Now(), extension.Visibility == pushLease

@@ -6,7 +6,6 @@ import (
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -46,9 +45,9 @@ func checkGroupName(name string) error {
 	return as(rmqpb.Code_ILLEGAL_CONSUMER_GROUP, model.CheckName(model.GroupKind, name))
 }
 
-func (c *call) groupRef(topic, group *rmqpb.Resource) (broker.Ref, error) {
+func (c *call) groupRef(topic, group *rmqpb.Resource) (model.Ref, error) {
 	name, err := c.topicName(topic)
-	return broker.GroupRef(name, group.GetName()), cmp.Or(err, checkGroupName(group.GetName()))
+	return model.GroupRef(name, group.GetName()), cmp.Or(err, checkGroupName(group.GetName()))
 }
 
 // ensureTopic makes a topic on its first use, and fails if it has another type than the client's.
@@ -106,12 +105,12 @@ func parseReceiptHandle(text string) receiptHandle {
 }
 
 // leasedFrom returns where the message that a handle is for was received.
-func (c *call) leasedFrom(topic, group *rmqpb.Resource, handle receiptHandle) (broker.Ref, error) {
+func (c *call) leasedFrom(topic, group *rmqpb.Resource, handle receiptHandle) (model.Ref, error) {
 	if name, dead := deadLettersOf(topic); dead {
 		if model.CheckName(model.TopicKind, handle.deadIn) != nil {
-			return broker.Ref{}, model.Errorf(model.InvalidReceipt, "this is not the receipt handle of a dead letter")
+			return model.Ref{}, model.Errorf(model.InvalidReceipt, "this is not the receipt handle of a dead letter")
 		}
-		return broker.GroupRef(handle.deadIn, name).DeadLetters(), checkGroupName(name)
+		return model.GroupRef(handle.deadIn, name).DeadLetters(), checkGroupName(name)
 	}
 	return c.groupRef(topic, group)
 }

@@ -25,7 +25,7 @@ const queuedBytes = 64 << 10
 
 // batch is what one receive leased.
 type batch struct {
-	from       broker.Ref
+	from       model.Ref
 	deliveries []model.Delivery
 }
 
@@ -114,7 +114,7 @@ func checkInvisibleTime(invisible, least time.Duration) error {
 	return as(rmqpb.Code_ILLEGAL_INVISIBLE_TIME, model.SecondsInRange("the invisible time", invisible, least, model.MaxVisibility))
 }
 
-func (c *call) receiveFromGroup(ctx context.Context, consumer *consumer, ref broker.Ref, options broker.ReceiveOptions) ([]model.Delivery, error) {
+func (c *call) receiveFromGroup(ctx context.Context, consumer *consumer, ref model.Ref, options broker.ReceiveOptions) ([]model.Delivery, error) {
 	// After a restart a consumer may receive before it says what it is. Its Lite topics are stored.
 	kind := consumer.kind()
 	if isLite(kind) || kind == rmqpb.ClientType_CLIENT_TYPE_UNSPECIFIED {

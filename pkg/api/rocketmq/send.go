@@ -64,7 +64,7 @@ func (c *call) recall(ctx context.Context, request *rmqpb.RecallMessageRequest, 
 		return err
 	}
 	receipt, id, _ := strings.Cut(request.GetRecallHandle(), ".")
-	results, err := c.broker.Cancel(ctx, c.who, broker.TopicRef(topic), []string{receipt})
+	results, err := c.broker.Cancel(ctx, c.who, model.TopicRef(topic), []string{receipt})
 	if err = firstError(results, err); model.CodeOf(err) == model.StaleReceipt {
 		return model.Errorf(model.StaleReceipt, "the message is already due, or was recalled before")
 	}

@@ -9,7 +9,6 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -104,7 +103,7 @@ func (c *call) subscribe(ctx context.Context, settings *rmqpb.Settings, entry *r
 	return group, err
 }
 
-func (c *call) join(ctx context.Context, ref broker.Ref, filter *model.Filter, kind rmqpb.ClientType, fifo bool) (*model.Group, error) {
+func (c *call) join(ctx context.Context, ref model.Ref, filter *model.Filter, kind rmqpb.ClientType, fifo bool) (*model.Group, error) {
 	var start time.Time
 	if header(ctx, "x-mq-language") == "PYTHON" && (kind == rmqpb.ClientType_SIMPLE_CONSUMER || kind == rmqpb.ClientType_LITE_SIMPLE_CONSUMER) {
 		start = time.Now().Add(-headStart)

@@ -12,7 +12,6 @@ import (
 	"google.golang.org/grpc/status"
 
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -40,7 +39,7 @@ type session struct {
 	repeat   <-chan time.Time
 	pause    time.Duration
 	// exclusive is the consumer's group, if its Lite topics can be taken from it.
-	exclusive *broker.Ref
+	exclusive *model.Ref
 	noticed   map[string]time.Time
 }
 
@@ -159,7 +158,7 @@ func (t *session) admitConsumer(ctx context.Context, settings *rmqpb.Settings) (
 	t.consumer.noteOrder(settings.GetSubscription().GetFifo())
 	for _, group := range groups {
 		if group.Exclusive {
-			t.exclusive = new(broker.GroupRef(group.Topic, group.Name))
+			t.exclusive = new(model.GroupRef(group.Topic, group.Name))
 			t.checks.Reset(ownerCheckEvery)
 		}
 	}

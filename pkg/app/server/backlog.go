@@ -58,7 +58,7 @@ type survey struct {
 }
 
 func (s survey) account(ctx context.Context) error {
-	err := each(ctx, s.who, s.Queues, func(queue *model.Queue) error { return s.count(ctx, broker.QueueRef(queue.Name)) })
+	err := each(ctx, s.who, s.Queues, func(queue *model.Queue) error { return s.count(ctx, model.QueueRef(queue.Name)) })
 	if err != nil {
 		return err
 	}
@@ -75,12 +75,12 @@ func (s survey) topic(ctx context.Context, name string) error {
 	if err != nil {
 		return err
 	}
-	var refs []broker.Ref
+	var refs []model.Ref
 	for _, subscription := range subscriptions {
-		refs = append(refs, broker.SubscriptionRef(name, subscription.Name))
+		refs = append(refs, model.SubscriptionRef(name, subscription.Name))
 	}
 	for _, group := range groups {
-		refs = append(refs, broker.GroupRef(name, group.Name))
+		refs = append(refs, model.GroupRef(name, group.Name))
 	}
 	for _, ref := range refs {
 		if err := s.count(ctx, ref); !deleted(err) && err != nil {
@@ -90,7 +90,7 @@ func (s survey) topic(ctx context.Context, name string) error {
 	return nil
 }
 
-func (s survey) count(ctx context.Context, ref broker.Ref) error {
+func (s survey) count(ctx context.Context, ref model.Ref) error {
 	live, err := s.Count(ctx, s.who, ref)
 	if err != nil {
 		return err

@@ -8,8 +8,8 @@ import (
 	"github.com/aws/aws-lambda-go/events"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/app"
-	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 )
@@ -52,7 +52,7 @@ func (r *relay) handle(ctx context.Context, event StreamEvent) (response events.
 	var reads errgroup.Group
 	reads.SetLimit(16)
 	for i, record := range event.Records {
-		if record.Change.NewImage.Armed(lane.AgendaLane) {
+		if record.Change.NewImage.Armed(agenda.Lane) {
 			armed = true
 			continue
 		}

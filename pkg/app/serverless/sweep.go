@@ -13,8 +13,8 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/s3"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
-	"github.com/kurir-mq/kurir/pkg/lane"
 )
 
 // recoveryMinutes is how often the bucket is listed, which costs twenty times the rest of a sweep.
@@ -27,7 +27,7 @@ type Tick struct {
 
 type sweep struct {
 	peers
-	agenda  *lane.Agenda
+	agenda  *agenda.Agenda
 	objects *s3.Client
 	bucket  string
 }
@@ -35,7 +35,7 @@ type sweep struct {
 // Sweep builds the function that runs every minute.
 func Sweep(_ context.Context, h *Host) (Handler[Tick, any], error) {
 	s := &sweep{
-		peers: h.peers(), agenda: lane.NewAgenda(h.store, catalog.New(h.store, time.Now), time.Now, h.log),
+		peers: h.peers(), agenda: agenda.New(h.store, catalog.New(h.store, time.Now), time.Now, h.log),
 		objects: s3.NewFromConfig(h.aws), bucket: os.Getenv("KURIR_FAILED_BATCHES_BUCKET"),
 	}
 	return s.handle, nil

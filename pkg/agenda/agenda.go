@@ -1,4 +1,5 @@
-package lane
+// Package agenda lists background work, and gives each task to one worker at a time.
+package agenda
 
 import (
 	"context"
@@ -12,13 +13,14 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// AgendaLane is the lane that holds an entry for each task. An entry has token 0 unless a worker
+// Lane is the lane that holds an entry for each task. An entry has token 0 unless a worker
 // holds it, and a task without work is due store.Never, which costs nothing.
-var AgendaLane = model.ID{15: 1}
+var Lane = model.ID{15: 1}
 
 // Priorities tell the tasks that wait for a worker from those that have one.
 const (
@@ -53,8 +55,8 @@ type Agenda struct {
 	armed map[model.ID]time.Time
 }
 
-// NewAgenda returns the agenda of a store.
-func NewAgenda(s store.Store, c *catalog.Catalog, now func() time.Time, log *slog.Logger) *Agenda {
+// New returns the agenda of a store.
+func New(s store.Store, c *catalog.Catalog, now func() time.Time, log *slog.Logger) *Agenda {
 	return &Agenda{
 		store: s, now: now, log: log,
 		watchers: catalog.NewTable[watcher](c, "watcher"), armed: map[model.ID]time.Time{},
@@ -122,7 +124,7 @@ func (a *Agenda) arm(ctx context.Context, due time.Time, force bool, tasks []Tas
 		if len(changes) == 0 {
 			continue
 		}
-		applied, err := a.store.Swap(ctx, now, AgendaLane, changes)
+		applied, err := a.store.Swap(ctx, now, Lane, changes)
 		if err != nil {
 			return err
 		}
@@ -140,7 +142,7 @@ func armedState(state store.State, now, due time.Time, force bool) (armed store.
 	note := decodeNote(state.Note)
 	if state.Token != 0 {
 		needed, note.poked = !note.poked, true
-		state.Token, state.Note = NewToken(), note.encode()
+		state.Token, state.Note = lane.NewToken(), note.encode()
 		return state, needed
 	}
 	if note.firm && !force || note.looks == 0 && !state.Due.After(due) {
@@ -163,7 +165,7 @@ func (a *Agenda) add(ctx context.Context, now, due time.Time, tasks []Task) erro
 		}
 		items[i] = store.Item{
 			ID: task.ID, Payload: payload, RepeatUntil: now.Add(time.Minute), Drains: true,
-			Targets: []store.Target{{Lane: AgendaLane, Expires: store.Never, State: store.State{Due: due, Priority: freePriority}}},
+			Targets: []store.Target{{Lane: Lane, Expires: store.Never, State: store.State{Due: due, Priority: freePriority}}},
 		}
 	}
 	return a.store.Append(ctx, now, items)
@@ -175,7 +177,7 @@ func (a *Agenda) entries(ctx context.Context, now time.Time, tasks []Task) ([]*s
 	reads.SetLimit(parallelReads)
 	for i := range tasks {
 		read := func() (err error) {
-			entries[i], err = a.store.Get(ctx, now, AgendaLane, tasks[i].ID)
+			entries[i], err = a.store.Get(ctx, now, Lane, tasks[i].ID)
 			return err
 		}
 		if a.store.Shared() {
@@ -190,17 +192,17 @@ func (a *Agenda) entries(ctx context.Context, now time.Time, tasks []Task) ([]*s
 // Due reports whether a task comes due within the given time, or has lost its worker.
 func (a *Agenda) Due(ctx context.Context, within time.Duration) (bool, error) {
 	now := a.now()
-	next, err := a.store.NextDue(ctx, now, store.Selection{Lane: AgendaLane, Priority: freePriority})
+	next, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: freePriority})
 	if err != nil || !next.After(now.Add(within)) {
 		return err == nil, err
 	}
-	lapses, err := a.store.NextDue(ctx, now, store.Selection{Lane: AgendaLane, Priority: heldPriority})
+	lapses, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: heldPriority})
 	return err == nil && !lapses.After(now), err
 }
 
 // Pending returns the specs of the tasks of a kind that have work, among the first limit on the agenda.
 func (a *Agenda) Pending(ctx context.Context, kind string, limit int) (specs []json.RawMessage, err error) {
-	entries, _, err := a.store.Scan(ctx, a.now(), store.Scan{Lane: AgendaLane, Page: store.Page{Limit: limit}})
+	entries, _, err := a.store.Scan(ctx, a.now(), store.Scan{Lane: Lane, Page: store.Page{Limit: limit}})
 	for _, entry := range entries {
 		var spec json.RawMessage
 		task := Task{Spec: &spec}
@@ -216,7 +218,7 @@ func (a *Agenda) Pending(ctx context.Context, kind string, limit int) (specs []j
 func (a *Agenda) Reclaim(ctx context.Context) error {
 	for page := (store.Page{Limit: model.MaxPage}); !a.store.Shared(); {
 		now := a.now()
-		entries, next, err := a.store.Scan(ctx, now, store.Scan{Lane: AgendaLane, Page: page})
+		entries, next, err := a.store.Scan(ctx, now, store.Scan{Lane: Lane, Page: page})
 		if err != nil {
 			return err
 		}
@@ -227,7 +229,7 @@ func (a *Agenda) Reclaim(ctx context.Context) error {
 				changes = append(changes, store.Change{Ref: entry.Ref, Token: entry.Token, State: free})
 			}
 		}
-		if _, err := a.store.Swap(ctx, now, AgendaLane, changes); err != nil || next == "" {
+		if _, err := a.store.Swap(ctx, now, Lane, changes); err != nil || next == "" {
 			return err
 		}
 		page.Cursor = next

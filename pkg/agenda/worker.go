@@ -1,4 +1,4 @@
-package lane
+package agenda
 
 import (
 	"context"
@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -47,7 +48,7 @@ type worker struct {
 // last turn has ended. It logs the store's failures and carries on.
 func (a *Agenda) Work(ctx context.Context, shift Shift) {
 	w := &worker{
-		Agenda: a, Shift: shift, name: NewToken(),
+		Agenda: a, Shift: shift, name: lane.NewToken(),
 		slots: make(chan struct{}, shift.MaxTurns), expected: map[model.ID]time.Time{},
 	}
 	defer w.turns.Wait()
@@ -68,7 +69,7 @@ func (a *Agenda) Work(ctx context.Context, shift Shift) {
 					}
 				}
 			}
-			ready, err = a.store.Wait(ctx, a.now(), store.Selection{Lane: AgendaLane}, timeout, w.idle(busy))
+			ready, err = a.store.Wait(ctx, a.now(), store.Selection{Lane: Lane}, timeout, w.idle(busy))
 		}
 		if err != nil && ctx.Err() == nil {
 			a.log.ErrorContext(ctx, "cannot read the agenda", "error", err)
@@ -116,16 +117,16 @@ func (w *worker) startTurns(ctx context.Context) (int, error) {
 	defer cancel()
 	now := w.now()
 	entries, err := w.store.Claim(claiming, now, store.Claim{
-		Selection: store.Selection{Lane: AgendaLane},
+		Selection: store.Selection{Lane: Lane},
 		Max:       min(cap(w.slots)-len(w.slots), model.MaxBatch),
 		Lease: func(state store.State) store.State {
 			old := decodeNote(state.Note)
-			held := note{holder: NewToken(), progress: old.progress}
+			held := note{holder: lane.NewToken(), progress: old.progress}
 			if !old.poked {
 				held.looks = old.looks
 			}
 			state.Priority, state.Note = heldPriority, held.encode()
-			return Leased(state, now, turnLease)
+			return lane.Leased(state, now, turnLease)
 		},
 	})
 	for _, entry := range entries {
@@ -163,7 +164,7 @@ func (w *worker) takeTurn(ctx context.Context, entry *store.Entry) {
 // mayLeave reports whether a passing worker is not needed. If it is, it promises to stay.
 func (w *worker) mayLeave(ctx context.Context) bool {
 	now := w.now()
-	next, err := w.store.NextDue(ctx, now, store.Selection{Lane: AgendaLane, Priority: freePriority})
+	next, err := w.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: freePriority})
 	if err != nil {
 		return false
 	}

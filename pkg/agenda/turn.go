@@ -1,4 +1,4 @@
-package lane
+package agenda
 
 import (
 	"context"
@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -79,10 +80,10 @@ func (t *Turn) change(ctx context.Context, edit func(*store.Change, *note)) erro
 	}
 	for {
 		now, n := t.agenda.now(), decodeNote(t.state.Note)
-		change := store.Change{Ref: store.Ref{ID: t.ID}, Token: t.state.Token, State: Leased(t.state, now, turnLease)}
+		change := store.Change{Ref: store.Ref{ID: t.ID}, Token: t.state.Token, State: lane.Leased(t.state, now, turnLease)}
 		edit(&change, &n)
 		change.State.Note = n.encode()
-		applied, err := t.agenda.store.Swap(ctx, now, AgendaLane, []store.Change{change})
+		applied, err := t.agenda.store.Swap(ctx, now, Lane, []store.Change{change})
 		if err != nil {
 			return err
 		}
@@ -90,7 +91,7 @@ func (t *Turn) change(ctx context.Context, edit func(*store.Change, *note)) erro
 			t.state = change.State
 			return nil
 		}
-		entry, err := t.agenda.store.Get(ctx, now, AgendaLane, t.ID)
+		entry, err := t.agenda.store.Get(ctx, now, Lane, t.ID)
 		if err != nil {
 			return err
 		}

@@ -1,4 +1,4 @@
-package lane_test
+package agenda_test
 
 import (
 	"context"
@@ -13,16 +13,16 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
-	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
 
 var (
-	task = lane.Task{ID: model.ID{1}, Kind: "test", Spec: "spec"}
-	idle = lane.Outcome{Next: store.Never}
+	task = agenda.Task{ID: model.ID{1}, Kind: "test", Spec: "spec"}
+	idle = agenda.Outcome{Next: store.Never}
 )
 
 // instance is one process's view of a store. Once cut off it can change nothing, as if it had died.
@@ -41,8 +41,8 @@ func (s *instance) Swap(ctx context.Context, now time.Time, id model.ID, changes
 	return s.Store.Swap(ctx, now, id, changes)
 }
 
-func newAgenda(s store.Store) *lane.Agenda {
-	return lane.NewAgenda(s, catalog.New(s, time.Now), time.Now, slog.New(slog.DiscardHandler))
+func newAgenda(s store.Store) *agenda.Agenda {
+	return agenda.New(s, catalog.New(s, time.Now), time.Now, slog.New(slog.DiscardHandler))
 }
 
 // turns records when, since it was made, each turn began.
@@ -52,9 +52,9 @@ type turns struct {
 	at      []time.Duration
 }
 
-func (r *turns) shift(handle func(ctx context.Context, n int, turn *lane.Turn) (lane.Outcome, error)) lane.Shift {
+func (r *turns) shift(handle func(ctx context.Context, n int, turn *agenda.Turn) (agenda.Outcome, error)) agenda.Shift {
 	r.started = time.Now()
-	return lane.Shift{MaxTurns: 2, Handlers: map[string]lane.Handler{"test": func(ctx context.Context, turn *lane.Turn) (lane.Outcome, error) {
+	return agenda.Shift{MaxTurns: 2, Handlers: map[string]agenda.Handler{"test": func(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
 		r.mu.Lock()
 		r.at = append(r.at, time.Since(r.started))
 		n := len(r.at)
@@ -71,10 +71,10 @@ func (r *turns) after(d time.Duration) []time.Duration {
 	return r.at
 }
 
-func work(t *testing.T, agenda *lane.Agenda, shift lane.Shift) (stop func()) {
+func work(t *testing.T, a *agenda.Agenda, shift agenda.Shift) (stop func()) {
 	ctx, cancel := context.WithCancel(t.Context())
 	var working sync.WaitGroup
-	working.Go(func() { agenda.Work(ctx, shift) })
+	working.Go(func() { a.Work(ctx, shift) })
 	t.Cleanup(working.Wait)
 	return cancel
 }
@@ -88,16 +88,16 @@ func seconds(all ...int) (durations []time.Duration) {
 
 func TestTaskArmedDuringItsTurnRunsAgainAndThenRests(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agenda, seen := newAgenda(embeddedtest.New(t)), &turns{}
-		work(t, agenda, seen.shift(func(context.Context, int, *lane.Turn) (lane.Outcome, error) {
+		a, seen := newAgenda(embeddedtest.New(t)), &turns{}
+		work(t, a, seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) {
 			time.Sleep(time.Minute)
 			return idle, nil
 		}))
-		require.NoError(t, agenda.Arm(t.Context(), time.Now().Add(time.Second), task))
+		require.NoError(t, a.Arm(t.Context(), time.Now().Add(time.Second), task))
 		time.Sleep(30 * time.Second)
-		require.NoError(t, agenda.Arm(t.Context(), time.Now(), task))
+		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
 		require.Equal(t, seconds(1, 61), seen.after(time.Hour))
-		due, err := agenda.Due(t.Context(), 365*model.Day)
+		due, err := a.Due(t.Context(), 365*model.Day)
 		require.NoError(t, err)
 		require.False(t, due)
 	})
@@ -105,26 +105,26 @@ func TestTaskArmedDuringItsTurnRunsAgainAndThenRests(t *testing.T) {
 
 func TestFirmTaskComesEarlyOnlyWhenWoken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agenda, seen := newAgenda(embeddedtest.New(t)), &turns{}
-		require.NoError(t, agenda.Arm(t.Context(), time.Now(), task))
-		work(t, agenda, seen.shift(func(_ context.Context, n int, _ *lane.Turn) (lane.Outcome, error) {
-			return lane.Outcome{Next: time.Now().Add(time.Minute), Firm: true, Finished: n == 3}, nil
+		a, seen := newAgenda(embeddedtest.New(t)), &turns{}
+		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
+		work(t, a, seen.shift(func(_ context.Context, n int, _ *agenda.Turn) (agenda.Outcome, error) {
+			return agenda.Outcome{Next: time.Now().Add(time.Minute), Firm: true, Finished: n == 3}, nil
 		}))
 		time.Sleep(10 * time.Second)
-		require.NoError(t, agenda.Arm(t.Context(), time.Now(), task))
+		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
 		time.Sleep(10 * time.Second)
-		require.NoError(t, agenda.Wake(t.Context(), task))
+		require.NoError(t, a.Wake(t.Context(), task))
 		require.Equal(t, seconds(0, 20, 80), seen.after(time.Hour))
 	})
 }
 
 func TestTaskOnASharedStoreGetsLaterLooks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agenda, seen := newAgenda(&instance{Store: embeddedtest.New(t), shared: true}), &turns{}
-		require.NoError(t, agenda.Arm(t.Context(), time.Now(), task))
-		work(t, agenda, seen.shift(func(context.Context, int, *lane.Turn) (lane.Outcome, error) { return idle, nil }))
+		a, seen := newAgenda(&instance{Store: embeddedtest.New(t), shared: true}), &turns{}
+		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
+		work(t, a, seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) { return idle, nil }))
 		time.Sleep(10 * time.Second)
-		require.NoError(t, agenda.Arm(t.Context(), time.Now().Add(time.Hour), task))
+		require.NoError(t, a.Arm(t.Context(), time.Now().Add(time.Hour), task))
 		require.Equal(t, seconds(0, 3, 10, 13, 28, 208), seen.after(time.Hour))
 	})
 }
@@ -139,7 +139,7 @@ func takeOverFromTheDead(t *testing.T, shared bool, wantSecond int) {
 		s, seen := embeddedtest.New(t), &turns{}
 		dying := &instance{Store: s}
 		var progress, spec string
-		shift := seen.shift(func(ctx context.Context, n int, turn *lane.Turn) (lane.Outcome, error) {
+		shift := seen.shift(func(ctx context.Context, n int, turn *agenda.Turn) (agenda.Outcome, error) {
 			if n == 2 {
 				progress = string(turn.Progress())
 				return idle, turn.Spec(&spec)
@@ -163,15 +163,15 @@ func takeOverFromTheDead(t *testing.T, shared bool, wantSecond int) {
 
 func TestBusyTasksMakeRoomForWaitingOnes(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
-		agenda, seen := newAgenda(embeddedtest.New(t)), &turns{}
+		a, seen := newAgenda(embeddedtest.New(t)), &turns{}
 		var served sync.Map
-		work(t, agenda, seen.shift(func(ctx context.Context, _ int, turn *lane.Turn) (lane.Outcome, error) {
+		work(t, a, seen.shift(func(ctx context.Context, _ int, turn *agenda.Turn) (agenda.Outcome, error) {
 			served.Store(turn.ID, true)
 			<-ctx.Done()
-			return lane.Outcome{Next: time.Now()}, nil
+			return agenda.Outcome{Next: time.Now()}, nil
 		}))
 		for i := range byte(6) {
-			require.NoError(t, agenda.Arm(t.Context(), time.Now(), lane.Task{ID: model.ID{i}, Kind: "test"}))
+			require.NoError(t, a.Arm(t.Context(), time.Now(), agenda.Task{ID: model.ID{i}, Kind: "test"}))
 		}
 		seen.after(20 * time.Second)
 		for i := range byte(6) {
@@ -184,8 +184,8 @@ func TestBusyTasksMakeRoomForWaitingOnes(t *testing.T) {
 func TestOnePassingWorkerStaysForWhatIsDueSoon(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, seen := &instance{Store: embeddedtest.New(t), shared: true}, &turns{}
-		shift := seen.shift(func(context.Context, int, *lane.Turn) (lane.Outcome, error) {
-			return lane.Outcome{Next: time.Now().Add(time.Hour), Firm: true}, nil
+		shift := seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) {
+			return agenda.Outcome{Next: time.Now().Add(time.Hour), Firm: true}, nil
 		})
 		shift.Stay = time.Minute
 		require.NoError(t, newAgenda(s).Arm(t.Context(), time.Now().Add(40*time.Second), task))
@@ -206,8 +206,8 @@ func TestOnePassingWorkerStaysForWhatIsDueSoon(t *testing.T) {
 func TestSuccessorStaysForWhatAWorkerHadNoTimeToWaitFor(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		s, seen := &instance{Store: embeddedtest.New(t), shared: true}, &turns{}
-		shift := seen.shift(func(context.Context, int, *lane.Turn) (lane.Outcome, error) {
-			return lane.Outcome{Next: time.Now().Add(time.Hour), Firm: true}, nil
+		shift := seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) {
+			return agenda.Outcome{Next: time.Now().Add(time.Hour), Firm: true}, nil
 		})
 		shift.Stay = time.Minute
 		require.NoError(t, newAgenda(s).Arm(t.Context(), time.Now().Add(40*time.Second), task))
@@ -236,12 +236,12 @@ func (s stoppedMidClaim) Claim(ctx context.Context, now time.Time, claim store.C
 func TestWorkerStoppedWhileClaimingLeavesNoTaskHeld(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		ctx, stop := context.WithCancel(t.Context())
-		agenda := newAgenda(stoppedMidClaim{embeddedtest.New(t), stop})
-		require.NoError(t, agenda.Arm(ctx, time.Now(), task))
-		agenda.Work(ctx, (&turns{}).shift(func(ctx context.Context, _ int, _ *lane.Turn) (lane.Outcome, error) {
+		a := newAgenda(stoppedMidClaim{embeddedtest.New(t), stop})
+		require.NoError(t, a.Arm(ctx, time.Now(), task))
+		a.Work(ctx, (&turns{}).shift(func(ctx context.Context, _ int, _ *agenda.Turn) (agenda.Outcome, error) {
 			return idle, ctx.Err()
 		}))
-		due, err := agenda.Due(t.Context(), 0)
+		due, err := a.Due(t.Context(), 0)
 		require.NoError(t, err)
 		assert.True(t, due)
 	})
