@@ -55,6 +55,8 @@ func TestExitCodes(t *testing.T) {
 	defer busy.Close()
 
 	s.fails(1, "visibility must be between", "queue update jobs --visibility 2d")
+	s.ok("topic create orders")
+	s.fails(1, "separate tags with ||", "group create orders/audit --tags a,b")
 	s.fails(2, "not a duration", "queue update jobs --visibility soon")
 	s.fails(2, "TOPIC/hook", "subscription show hook")
 	s.fails(3, "does not exist", "send absent hi")

@@ -11,7 +11,7 @@ func (p *parser) needCondition(n *node) *node {
 
 func (p *parser) needOrdered(n *node) *node {
 	if !n.isName() && !n.isNumber() && n.op != opMinus {
-		p.fail(n.offset, "only names and numbers can be ordered, not %.32q%s", n, notHint(n))
+		p.fail(n.offset, "only names and numbers can be ordered, not %.32q", n)
 	}
 	return n
 }
@@ -25,11 +25,4 @@ func (p *parser) needEquatable(left, right *node) {
 	if left.op == opLiteral && right.op == opLiteral && left.literal.isBoolean() && !right.literal.isBoolean() {
 		p.fail(right.offset, "%s cannot be compared with %.32q", left, right)
 	}
-}
-
-func notHint(n *node) string {
-	if n.op == opNot {
-		return " (NOT binds tighter than a comparison: write NOT (...) around it)"
-	}
-	return ""
 }

@@ -24,6 +24,8 @@ type Filter struct {
 	canonical string
 	tags      []string // of a TAG filter, sorted
 	condition *node    // of an SQL92 filter
+	// rocketMQReading is set if RocketMQ reads the condition otherwise. A message passes by either.
+	rocketMQReading *node
 }
 
 var passAll = &Filter{}
@@ -42,11 +44,7 @@ func Compile(source model.Filter) (*Filter, error) {
 	case "", model.TagFilter:
 		return compileTags(source.Expression)
 	case model.SQLFilter:
-		condition, err := parse(source.Expression)
-		if err != nil {
-			return nil, err
-		}
-		return &Filter{language: model.SQLFilter, canonical: condition.String(), condition: condition}, nil
+		return compileSQL(source.Expression)
 	default:
 		return nil, model.Errorf(model.InvalidFilter,
 			"the filter type must be %s or %s, not %.64q", model.TagFilter, model.SQLFilter, source.Type)
@@ -60,7 +58,7 @@ func (f *Filter) Match(content *model.Content) bool {
 		_, found := slices.BinarySearch(f.tags, content.Tag)
 		return found
 	case model.SQLFilter:
-		return f.condition.truth(content) == isTrue
+		return f.condition.truth(content) == isTrue || f.rocketMQReading != nil && f.rocketMQReading.truth(content) == isTrue
 	default:
 		return true
 	}
@@ -73,6 +71,19 @@ func (f *Filter) Canonical() string {
 		return ""
 	}
 	return string(f.language) + ":" + f.canonical
+}
+
+// Same reports whether two filters are spellings of one.
+func Same(a, b model.Filter) bool {
+	if a == b {
+		return true
+	}
+	first, err := Cached(a)
+	if err != nil {
+		return false
+	}
+	second, err := Cached(b)
+	return err == nil && first.Canonical() == second.Canonical()
 }
 
 // Normalize checks a filter and returns it as it is stored: the type in upper case and the

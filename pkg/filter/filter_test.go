@@ -75,7 +75,9 @@ func TestCanonical(t *testing.T) {
 		"SQL92:a = 5":                   {sql("a = 5")},
 		"SQL92:a = 5.0":                 {sql("a = 5."), sql("a = .5e1")},
 		"SQL92:a = '5'":                 {sql("a='5'")},
-		"SQL92:NOT a = b":               {sql("(not a) = b")},
+		"SQL92:NOT a = b":               {sql("not a=b")},
+		"SQL92:(NOT a) = b":             {sql("(not a) = b")},
+		"SQL92:`a-b` = c":               {sql("\"a-b\" = `c`")},
 		"SQL92:NOT (a = b)":             {sql("not(a = b)")},
 		"SQL92:a NOT IN ('it''s', 'x')": {sql("a not in('x','it''s','x')")},
 	} {

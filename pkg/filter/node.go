@@ -50,11 +50,15 @@ func (op operator) level() operator {
 	return op
 }
 
+func (op operator) compares() bool { return opEqual <= op && op <= opEndsWith }
+
 // node is a part of an SQL92 expression.
 type node struct {
 	op operator
-	// negated marks the NOT form of IS NULL, BETWEEN, IN and the text operators.
-	negated  bool
+	// negated is set on the NOT form of IS NULL, BETWEEN, IN and the text operators.
+	negated bool
+	// bare is set on a NOT that takes a whole comparison without parentheses, as in NOT a = 'x'.
+	bare     bool
 	height   int // levels of operators, this one included
 	offset   int // where the node starts in the source
 	operands []*node
@@ -67,13 +71,14 @@ func (n *node) isName() bool { return n.op == opProperty || n.op == opTag }
 
 func (n *node) isNumber() bool { return n.op == opLiteral && n.literal.isNumber() }
 
-// String spells the expression with single spaces, upper-case keywords and only the parentheses it needs.
+// String spells the expression with single spaces, upper-case keywords and only the parentheses
+// that it needs to mean the same to SQL and to RocketMQ.
 func (n *node) String() string {
 	switch n.op {
 	case opLiteral:
 		return n.literal.String()
 	case opProperty, opTag:
-		return n.name
+		return spellName(n.name)
 	case opNot, opMinus:
 		return string(spellings[n.op]) + " " + n.operand(0)
 	case opOr, opAnd, opEqual, opNotEqual, opLess, opAtMost, opGreater, opAtLeast:
@@ -106,7 +111,9 @@ func (n *node) String() string {
 
 func (n *node) operand(i int) string {
 	operand := n.operands[i]
-	if inner, outer := operand.op.level(), n.op.level(); inner < outer || inner == outer && i > 0 {
+	inner, outer := operand.op.level(), n.op.level()
+	notInComparison := operand.op == opNot && n.op.compares()
+	if inner < outer || inner == outer && i > 0 || notInComparison {
 		return "(" + operand.String() + ")"
 	}
 	return operand.String()
@@ -117,7 +124,7 @@ func (v value) String() string {
 	switch v.kind {
 	case text:
 		return quote(v.text)
-	case integer32, integer64:
+	case integer:
 		return strconv.FormatInt(v.integer(), 10)
 	case float:
 		number := strconv.FormatFloat(v.float(), 'g', -1, 64)

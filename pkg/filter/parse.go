@@ -9,15 +9,16 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
+const singleQuotesHint = "strings take single quotes"
+
 // hints answer what people bring along from other languages.
 var hints = map[string]string{
 	"!=":   "write <>",
 	"==":   "write =",
 	"&&":   "write AND",
 	"||":   "write OR",
-	`"`:    "strings take single quotes",
-	".":    "a name has only letters, digits, _ and $",
-	"-":    "there is no arithmetic, and a name has only letters, digits, _ and $",
+	".":    `put such a name in quotes: "order.id"`,
+	"-":    `there is no arithmetic; put such a name in quotes: "order-id"`,
 	"+":    "there is no arithmetic",
 	"*":    "to pass every message, use no filter",
 	"LIKE": "use CONTAINS, STARTSWITH or ENDSWITH",
@@ -28,16 +29,37 @@ var hints = map[string]string{
 type parser struct {
 	source string
 	tokens []token
-	depth  int
-	err    error
+	// tightNot makes NOT take only the next operand, as RocketMQ does. In SQL it takes a whole comparison.
+	tightNot bool
+	// lastEnclosed is what the latest pair of parentheses held.
+	lastEnclosed *node
+	depth        int
+	err          error
 }
 
-func parse(expression string) (*node, error) {
+// compileSQL reads an expression both as SQL does and as RocketMQ does. The two differ only after a
+// NOT without parentheses. Such a filter keeps both readings, so it never passes less than RocketMQ.
+func compileSQL(expression string) (*Filter, error) {
 	tokens, err := tokenize(expression)
 	if err != nil {
 		return nil, err
 	}
-	p := &parser{source: expression, tokens: tokens}
+	standard, err := (&parser{source: expression, tokens: tokens}).parse()
+	tight, tightErr := (&parser{source: expression, tokens: tokens, tightNot: true}).parse()
+	switch {
+	case err != nil && tightErr != nil:
+		return nil, err
+	case err != nil:
+		standard = tight
+	}
+	compiled := &Filter{language: model.SQLFilter, condition: standard, canonical: standard.String()}
+	if tightErr == nil && tight.String() != compiled.canonical {
+		compiled.rocketMQReading, compiled.canonical = tight, spellTokens(tokens)
+	}
+	return compiled, nil
+}
+
+func (p *parser) parse() (*node, error) {
 	root := p.or()
 	p.expect(endToken)
 	p.needCondition(root)
@@ -46,7 +68,18 @@ func parse(expression string) (*node, error) {
 
 func (p *parser) or() *node { return p.series(opOr, p.and) }
 
-func (p *parser) and() *node { return p.series(opAnd, p.equality) }
+func (p *parser) and() *node { return p.series(opAnd, p.not) }
+
+func (p *parser) not() *node {
+	start := p.tokens[0]
+	if p.tightNot || !p.accept("NOT") {
+		return p.equality()
+	}
+	operand := p.needCondition(p.nested(start, p.not))
+	n := p.apply(opNot, operand)
+	n.offset, n.bare = start.offset, operand.op.compares() && operand != p.lastEnclosed
+	return n
+}
 
 // series parses a run of ANDs or ORs into one node, however it is parenthesized.
 func (p *parser) series(op operator, operand func() *node) *node {
@@ -72,7 +105,8 @@ func (p *parser) series(op operator, operand func() *node) *node {
 func (p *parser) equality() *node {
 	left := p.comparison()
 	for {
-		switch op, found := p.acceptOperator(opEqual, opIsNull); {
+		op, found := p.acceptOperator(opEqual, opIsNull)
+		switch {
 		case !found:
 			return left
 		case op == opIsNull:
@@ -80,7 +114,7 @@ func (p *parser) equality() *node {
 			left.negated = p.accept("NOT")
 			p.expect("NULL")
 		default:
-			right := p.comparison()
+			right := p.rightSide(p.comparison)
 			p.needEquatable(left, right)
 			left = p.apply(op, left, right)
 		}
@@ -110,7 +144,7 @@ func (p *parser) comparison() *node {
 			left = p.apply(op, left)
 			left.literal = textValue(p.quoted())
 		default:
-			left = p.apply(op, p.needOrdered(left), p.needOrdered(p.unary()))
+			left = p.apply(op, p.needOrdered(left), p.needOrdered(p.rightSide(p.unary)))
 		}
 		left.negated = negated
 	}
@@ -118,9 +152,9 @@ func (p *parser) comparison() *node {
 
 func (p *parser) between(subject *node, negated bool) *node {
 	p.needOrdered(subject)
-	low := p.needOrdered(p.unary())
+	low := p.needOrdered(p.rightSide(p.unary))
 	p.expect("AND")
-	high := p.needOrdered(p.unary())
+	high := p.needOrdered(p.rightSide(p.unary))
 	if !negated && low.isNumber() && high.isNumber() && order(opGreater, low.literal, high.literal) == isTrue {
 		p.fail(low.offset, "BETWEEN takes the lower bound first")
 	}
@@ -129,7 +163,7 @@ func (p *parser) between(subject *node, negated bool) *node {
 
 func (p *parser) in(subject *node) *node {
 	if !subject.isName() {
-		p.fail(subject.offset, "IN needs a name on its left%s", notHint(subject))
+		p.fail(subject.offset, "IN needs a name on its left")
 	}
 	n := p.apply(opIn, subject)
 	p.expect("(")
@@ -149,20 +183,24 @@ func (p *parser) unary() *node {
 	case p.accept("("):
 		n = p.nested(start, p.or)
 		p.expect(")")
+		p.lastEnclosed = n
 	case p.accept("+"):
 		n = p.nested(start, p.unary)
 	case p.accept("NOT"):
 		n = p.apply(opNot, p.needCondition(p.nested(start, p.unary)))
 	case p.accept("-"):
-		if n = p.nested(start, p.unary); n.isNumber() {
+		n = p.nested(start, p.unary)
+		if n.isNumber() {
 			n.literal = n.literal.minus()
 		} else {
 			n = p.apply(opMinus, n)
 		}
 	case p.accept(nameToken):
-		n = &node{op: opProperty, name: start.text}
-		if n.name == tagProperty {
-			n.op = opTag
+		n = named(start.text)
+	case p.accept(quotedToken):
+		n = named(unquote(start.text))
+		if n.name == "" {
+			p.fail(start.offset, "the name is empty (%s)", singleQuotesHint)
 		}
 	default:
 		n = &node{op: opLiteral, literal: p.literal()}
@@ -171,16 +209,28 @@ func (p *parser) unary() *node {
 	return n
 }
 
+func named(name string) *node {
+	if name == tagProperty {
+		return &node{op: opTag, name: name}
+	}
+	return &node{op: opProperty, name: name}
+}
+
+// rightSide refuses double quotes: region = "eu" would compare two properties, and pass nothing.
+func (p *parser) rightSide(operand func() *node) *node {
+	if next := p.tokens[0]; strings.HasPrefix(next.text, `"`) {
+		p.fail(next.offset, "expected a value, found %.32s (%s; on this side a name takes backticks)", next.text, singleQuotesHint)
+	}
+	return operand()
+}
+
 func (p *parser) literal() value {
 	switch next := p.tokens[0]; {
 	case p.accept(stringToken):
 		return textValue(unquote(next.text))
 	case p.accept(integerToken):
-		digits := strings.TrimRight(next.text, "lL")
-		for _, width := range [...]kind{integer32, integer64} {
-			if number := parseInteger(digits, width); number.isNumber() {
-				return number
-			}
+		if number := parseInteger(strings.TrimRight(next.text, "lL")); number.isNumber() {
+			return number
 		}
 		p.fail(next.offset, "the integer does not fit in 64 bits")
 	case p.accept(floatToken):
@@ -266,6 +316,8 @@ func (p *parser) unexpected(wanted string) {
 	}
 	if hint, ok := hints[strings.ToUpper(next.text)]; ok {
 		found += " (" + hint + ")"
+	} else if next.kind == quotedToken {
+		found += " (" + singleQuotesHint + ")"
 	}
 	p.fail(next.offset, "expected %s, found %s", wanted, found)
 }

@@ -26,13 +26,9 @@ var rocketMQRows = []row{
 	{"a != 'x'", "a=y", "P"},
 	{"a = 5", "a=+05", "T"},
 	{"a = '5'", "a=05", "F"},
-	{"a = 5", "a=5.0", "E"},
 	{"a = 5.0", "a=5", "T"},
-	{"a > 1", "a=1.5", "E"},
 	{"a > 1.0", "a=1.5", "T"},
-	{"a > 1", "a= 2", "E"},
 	{"a > 1.0", "a= 2d", "T"},
-	{"a > 1L", "a=3000000000", "E"},
 	{"a > 2147483648", "a=3000000000", "T"},
 	{"a > -.5", "a=0", "T"},
 	{"a > 'b'", "a=c", "P"},
@@ -64,10 +60,7 @@ var rocketMQRows = []row{
 	{"NOT (a CONTAINS 'x')", "", "T"},
 	{"a STARTSWITH 'A'", "a=ab", "F"},
 	{"a NOT ENDSWITH 'a'", "a=ab", "T"},
-	{"NOT a = 'x'", "a=y", "E"},
 	{"NOT (a = 'x')", "a=y", "T"},
-	{"NOT a > 1", "a=0", "P"},
-	{"NOT a IN ('x')", "a=y", "P"},
 	{"a = 1 OR b = 1 AND c = 1", "a=1,b=0,c=0", "T"},
 	{"a = 1 OR b = 1", "b=1", "T"},
 	{"NOT (a = 1 AND b = 1)", "b=2", "T"},
@@ -89,6 +82,14 @@ var rocketMQRows = []row{
 	{"a-b = 'x'", "a-b=x", "P"},
 	// RocketMQ refuses a decimal zero.
 	{"a > 0.0", "a=1", "T"},
+	// RocketMQ reads a property as the literal's kind of number, and applies NOT to the name alone.
+	{"a = 5", "a=5.0", "T"},
+	{"a > 1", "a=1.5", "T"},
+	{"a > 1", "a= 2", "T"},
+	{"a > 1L", "a=3000000000", "T"},
+	{"NOT a = 'x'", "a=y", "T"},
+	{"NOT a > 1", "a=0", "T"},
+	{"NOT a IN ('x')", "a=y", "T"},
 }
 
 var edgeRows = []row{
@@ -105,8 +106,8 @@ var edgeRows = []row{
 	{"$a_1 = 1", "$a_1=1", "T"},
 	{"a = -2147483647", "a=-2147483647", "T"},
 	{"a < 0", "a=-2147483648", "T"},
-	{"a < 0", "a=-2147483649", "E"},
-	{"a > 0", "a=2147483648", "E"},
+	{"a < 0", "a=-2147483649", "T"},
+	{"a > 0", "a=2147483648", "T"},
 	{"a = 7", "a=000000000000000000000007", "T"},
 	{"a = 0", "a=-", "E"},
 	{"a = 0", "a=", "E"},
@@ -114,8 +115,8 @@ var edgeRows = []row{
 	{"a = 9223372036854775807", "a=9223372036854775807", "T"},
 	{"a = 9223372036854775807", "a=9223372036854775806", "F"},
 	{"a < 2147483648", "a=-9223372036854775808", "T"},
-	{"a > 2147483648", "a=9223372036854775808", "E"},
-	{"a > 2147483648", "a=99999999999999999999", "E"},
+	{"a > 2147483648", "a=9223372036854775808", "T"},
+	{"a > 2147483648", "a=99999999999999999999", "T"},
 	{"a = 9223372036854775808", "", "P"},
 	{"a = 1e999", "", "P"},
 	{"a = 0x10", "", "P"},
@@ -153,6 +154,27 @@ var edgeRows = []row{
 	{"a = 1 AND b > 1", "a=2,b=x", "F"},
 	{"a = 1 AND b > 1", "b=x", "E"},
 	{"a = 1 AND b = 1", "b=1", "U"},
+	{"total > 100", "total=150.50", "T"},
+	{"total > 100", "total=3000000000", "T"},
+	{"total > 100", "total=99.99", "F"},
+	{"total > 100", "total=1e3", "T"},
+	{"total > 100", "total=NaN", "E"},
+	{"total > 100", "total=200d", "E"},
+	{"total BETWEEN 1 AND 2", "total=1.5", "T"},
+	{"NOT region = 'eu'", "region=eu", "F"},
+	{"NOT region = 'eu'", "", "U"},
+	{"NOT a = 5", "a=6", "T"},
+	{"NOT a CONTAINS 'x'", "a=y", "T"},
+	{"NOT a BETWEEN 1 AND 3 AND b = 1", "a=4,b=1", "T"},
+	{"NOT a = 'x' AND b = 1", "a=y,b=2", "F"},
+	{`"order-id" = 'x'`, "order-id=x", "T"},
+	{"`order.id` > 1", "order.id=2", "T"},
+	{`"say ""in""" IS NOT NULL`, `say "in"=`, "T"},
+	{"\"in\" = `a``b`", "in=1,a`b=1", "T"},
+	{`"" = 'x'`, "", "P"},
+	{`"a = 'x'`, "", "P"},
+	{`a > "5"`, "", "P"},
+	{`a IN ("x")`, "", "P"},
 	{"(a = 1 OR b = 1) AND c = 1", "a=1,b=0,c=0", "F"},
 }
 
@@ -211,6 +233,21 @@ func TestSQLOutcomes(t *testing.T) {
 	}
 }
 
+func TestWhatRocketMQPassesAfterABareNotStillPasses(t *testing.T) {
+	for expression, properties := range map[string]string{
+		"NOT a IS NULL":            "",
+		"NOT a = TRUE":             "a=true",
+		"NOT a <> 5":               "a=6",
+		"NOT a = b":                "",
+		"NOT (NOT a = 5)":          "a=6",
+		"NOT a = 5 OR b = 1":       "a=x,b=1",
+		"NOT NULL = a OR b = 1":    "b=1",
+		"NOT (NOT a CONTAINS 'x')": "a=y",
+	} {
+		assert.True(t, mustCompile(t, sql(expression)).Match(content(properties)), expression)
+	}
+}
+
 func TestSQLSeesSystemProperties(t *testing.T) {
 	c := &model.Content{Properties: []model.Property{{Name: "KEYS", Value: "k", System: true}}}
 	assert.True(t, mustCompile(t, sql("KEYS = 'k'")).Match(c))
@@ -220,14 +257,14 @@ func TestSQLErrorsPointAtTheCause(t *testing.T) {
 	for expression, want := range map[string]string{
 		"a != 'x'":          `position 3: expected the end of the expression, found "!=" (write <>)`,
 		"a = 'é' b":         `position 9: expected the end of the expression, found "b"`,
-		`a = "x"`:           `position 5: expected a name or a value, found "\"" (strings take single quotes)`,
+		`a = "x"`:           `position 5: expected a value, found "x" (strings take single quotes;`,
 		"a like 'x%'":       `position 3: expected the end of the expression, found "like" (use CONTAINS`,
 		"(a = 1":            "position 7: expected ), found the end of the expression",
 		"a = 'x":            "position 5: the string is never closed",
 		"a = 1 /* b":        "position 7: the comment is never closed",
 		"a = NULL":          "position 5: NULL cannot be compared",
 		"a > 'b'":           "position 5: only names and numbers can be ordered",
-		"b OR NOT a > 1":    `position 6: only names and numbers can be ordered, not "NOT a" (NOT binds tighter`,
+		"order-id = 1":      `put such a name in quotes: "order-id"`,
 		"a IN ('x', 2)":     "position 12: expected a string in single quotes",
 		"a BETWEEN 3 AND 1": "position 11: BETWEEN takes the lower bound first",
 	} {

@@ -18,6 +18,7 @@ const (
 	floatToken   tokenKind = "a decimal number"
 	integerToken tokenKind = "an integer"
 	nameToken    tokenKind = "a name"
+	quotedToken  tokenKind = "a name in quotes"
 	blankToken   tokenKind = "space or a comment"
 	symbolToken  tokenKind = "a symbol"
 )
@@ -40,6 +41,7 @@ var lexicon = []struct {
 }{
 	{blankToken, `[\s\p{Zs}\x{FEFF}]+|--[^\r\n]*|/\*.*?\*/`},
 	{stringToken, `'(?:[^']|'')*'`},
+	{quotedToken, `"(?:[^"]|"")*"|\x60(?:[^\x60]|\x60\x60)*\x60`},
 	{floatToken, `(?:\d+\.\d*|\.\d+)(?:[eE][+-]?\d+)?|\d+[eE][+-]?\d+`},
 	{integerToken, `\d+[lL]?`},
 	{nameToken, `[A-Za-z_$][\w$]*`},
@@ -63,11 +65,14 @@ func tokenize(expression string) ([]token, error) {
 		groups := tokenPattern().FindStringSubmatch(expression[offset:])
 		found := token{kind: lexicon[slices.Index(groups[1:], groups[0])].kind, text: groups[0], offset: offset}
 		offset += len(found.text)
-		switch upper := strings.ToUpper(found.text); {
+		upper := strings.ToUpper(found.text)
+		switch {
 		case found.kind == blankToken:
 			continue
 		case found.text == "'":
 			return nil, errorAt(model.SQLFilter, expression, found.offset, "the string is never closed")
+		case found.text == `"` || found.text == "`":
+			return nil, errorAt(model.SQLFilter, expression, found.offset, "the quoted name is never closed")
 		case found.text == "/*":
 			return nil, errorAt(model.SQLFilter, expression, found.offset, "the comment is never closed")
 		case found.kind == symbolToken:
@@ -82,4 +87,25 @@ func tokenize(expression string) ([]token, error) {
 
 func quote(s string) string { return "'" + strings.ReplaceAll(s, "'", "''") + "'" }
 
-func unquote(s string) string { return strings.ReplaceAll(s[1:len(s)-1], "''", "'") }
+// unquote reads a string or a quoted name, in which a doubled quote stands for one.
+func unquote(s string) string { return strings.ReplaceAll(s[1:len(s)-1], s[:1]+s[:1], s[:1]) }
+
+// spellName quotes a name only if it would not read back without.
+func spellName(name string) string {
+	if tokens, err := tokenize(name); err == nil && tokens[0].kind == nameToken && tokens[0].text == name {
+		return name
+	}
+	return "`" + strings.ReplaceAll(name, "`", "``") + "`"
+}
+
+// spellTokens joins tokens with single spaces, and keywords in upper case.
+func spellTokens(tokens []token) string {
+	words := make([]string, len(tokens)-1)
+	for i := range words {
+		words[i] = tokens[i].text
+		if keyword := string(tokens[i].kind); slices.Contains(keywords, keyword) {
+			words[i] = keyword
+		}
+	}
+	return strings.Join(words, " ")
+}

@@ -16,8 +16,7 @@ const (
 	isFalse
 	isTrue
 	text
-	integer32
-	integer64
+	integer
 	float
 )
 
@@ -47,7 +46,7 @@ func textValue(s string) value { return value{kind: text, text: s} }
 
 func floatValue(f float64) value { return value{kind: float, bits: math.Float64bits(f)} }
 
-func (v value) isNumber() bool { return v.kind >= integer32 }
+func (v value) isNumber() bool { return v.kind >= integer }
 
 func (v value) isBoolean() bool { return v.kind == isTrue || v.kind == isFalse }
 
@@ -89,7 +88,7 @@ func equal(left, right value) kind {
 	}
 }
 
-// order compares two values as numbers. Text is read as the kind of number on the other side.
+// order compares two values as numbers. Two integers compare exactly, and any other pair as floats.
 func order(op operator, left, right value) kind {
 	switch {
 	case left.kind == unknown:
@@ -120,30 +119,35 @@ func order(op operator, left, right value) kind {
 	}
 }
 
-func (v value) asNumber(like kind) value {
-	switch {
-	case v.kind != text:
+func (v value) asNumber(other kind) value {
+	if v.kind != text {
 		return v
-	case like == integer32 || like == integer64:
-		return parseInteger(v.text, like)
-	default:
+	}
+	if other != integer {
 		return parseFloat(v.text)
 	}
+	// RocketMQ reads NaN, Infinity and 5d as numbers only beside a decimal, and so does kurir.
+	plain := strings.TrimSpace(v.text)
+	if number := parseInteger(plain); number.isNumber() {
+		return number
+	}
+	unsigned, _ := cutSign(plain)
+	if rest, ok := skipDecimal(unsigned); !ok || rest != "" {
+		return value{kind: failed}
+	}
+	return parseFloat(plain)
 }
 
 // The two parsers follow Java's. They check the text before strconv sees it, because strconv
 // accepts other forms and allocates its errors.
 
-func parseInteger(s string, width kind) value {
+func parseInteger(s string) value {
 	digits, negative := cutSign(s)
 	if digits == "" || skipDigits(digits) != "" || len(strings.TrimLeft(digits, "0")) > 19 {
 		return value{kind: failed}
 	}
 	magnitude, _ := strconv.ParseUint(digits, 10, 64) // 19 digits always fit
-	number, limit := value{kind: width, bits: magnitude}, uint64(math.MaxInt64)
-	if width == integer32 {
-		limit = math.MaxInt32
-	}
+	number, limit := value{kind: integer, bits: magnitude}, uint64(math.MaxInt64)
 	if negative {
 		number, limit = number.minus(), limit+1
 	}

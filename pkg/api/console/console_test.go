@@ -138,6 +138,17 @@ func TestFromTroubleToRedrive(t *testing.T) {
 	})
 }
 
+func TestAFilterThatMatchesNothingIsRefused(t *testing.T) {
+	t.Parallel()
+	b := signedIn(t)
+	b.submit("/new/topic", "name", "t")
+	for _, path := range []string{"/new/group", "/new/subscription"} {
+		page := b.post(path, "topic", "t", "name", "n", "type", "queue", "endpoint", "q", "filter", "paid\r\nrefunded")
+		assert.Equal(t, http.StatusBadRequest, page.status)
+		assert.Contains(t, page.text(), "separate tags with ||")
+	}
+}
+
 func TestAFilterConflictIsTrouble(t *testing.T) {
 	t.Parallel()
 	b := signedIn(t)

@@ -151,6 +151,9 @@ func subscriptionForm(c *call) (*form, error) {
 		secondsField("timeout", "Timeout", "For one push: 1 to 30.", now.Timeout, &in.TimeoutSeconds),
 	)
 	e.submit = func() (*page, error) {
+		if err := translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter }); err != nil {
+			return nil, err
+		}
 		sub, created, err := c.broker.PutSubscription(c.Context(), c.who, broker.SubscriptionPut{
 			Topic: e.ref.Topic, Name: e.ref.Name, Mode: e.mode,
 			Defaults: model.WebhookSubscriptionDefaults(), Edit: translate.EditSubscription(&in),
@@ -188,8 +191,8 @@ func groupForm(c *call) (*form, error) {
 			yesNoField("exclusive", "Exclusive", "On a lite topic, gives each Lite topic to the consumer that named it last.", now.Exclusive, &in.Exclusive))
 	}
 	e.submit = func() (*page, error) {
-		edit, err := translate.EditGroup(&in)
-		if err != nil {
+		edit, badStart := translate.EditGroup(&in)
+		if err := cmp.Or(badStart, translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter })); err != nil {
 			return nil, err
 		}
 		_, created, err := c.broker.PutGroup(c.Context(), c.who, e.ref.Topic, e.ref.Name, e.mode, edit)

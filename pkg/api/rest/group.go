@@ -1,6 +1,8 @@
 package rest
 
 import (
+	"cmp"
+
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -8,8 +10,8 @@ import (
 )
 
 func putGroup(c *call, mode broker.PutMode, in *wire.GroupSettings) (wire.Group, bool, error) {
-	edit, err := translate.EditGroup(in)
-	if err != nil {
+	edit, badStart := translate.EditGroup(in)
+	if err := cmp.Or(badStart, translate.CheckFilter(in.Filter, c.storedFilter)); err != nil {
 		return wire.Group{}, false, err
 	}
 	ref := c.ref()

@@ -34,6 +34,46 @@ func TestBodyIsTextWhereItCanBe(t *testing.T) {
 	assert.JSONEq(t, `{"messages":[]}`, d.must("POST /queues/q/receive", "").Body.String())
 }
 
+func TestANullBodyIsRefused(t *testing.T) {
+	t.Parallel()
+	d := newDoor(t)
+	d.must("PUT /queues/q", "")
+	for _, draft := range []string{`{"body":null}`, `{"tag":"a","Body":null,"bodyBase64":null}`, `{"bodyBase64":null}`} {
+		d.do("POST /queues/q/messages", `{"messages":[{"body":"x"},`+draft+`]}`).
+			fails(http.StatusBadRequest, model.InvalidArgument, `the body of "messages.1" is null`)
+	}
+	assert.Empty(t, d.receive("/queues/q", ""))
+	d.must("POST /queues/q/messages", `{"messages":[{"body":null,"bodyBase64":"aGk="},{"body":"","bodyBase64":null},{"tag":null}]}`)
+}
+
+func TestOnlyANewFilterThatMatchesNothingIsRefused(t *testing.T) {
+	t.Parallel()
+	d := newDoor(t)
+	d.must("PUT /topics/t", "")
+	const list = `"filter":{"expression":"a,b"}`
+	requests := [][2]string{
+		{"PUT /topics/t/subscriptions/s", `{"type":"queue","endpoint":"q",` + list + `}`},
+		{"PUT /topics/t/groups/g", `{` + list + `}`},
+		{"POST /topics/t/groups/g/receive", `{` + list + `}`},
+	}
+	for _, r := range requests {
+		d.do(r[0], r[1]).fails(http.StatusBadRequest, model.InvalidFilter, "a || b")
+	}
+	d.do("GET /topics/t/groups/g", "").fails(http.StatusNotFound, model.GroupNotFound)
+
+	stored := model.Filter{Expression: "a,b"}
+	_, _, err := d.host.Broker.PutGroup(t.Context(), brokertest.Root, "t", "g", broker.Create, func(s *model.GroupSettings) { s.Filter = stored })
+	require.NoError(t, err)
+	_, _, err = d.host.Broker.PutSubscription(t.Context(), brokertest.Root, broker.SubscriptionPut{
+		Topic: "t", Name: "s", Defaults: model.WebhookSubscriptionDefaults(),
+		Edit: func(s *model.SubscriptionSettings) { s.Type, s.Endpoint, s.Filter = model.QueueEndpoint, "q", stored },
+	})
+	require.NoError(t, err)
+	for _, r := range requests {
+		d.must(r[0], r[1])
+	}
+}
+
 func TestMetadataComesBack(t *testing.T) {
 	t.Parallel()
 	d := newDoor(t)

@@ -35,6 +35,9 @@ func cancel(c *call, in *wire.Receipts) (wire.Results, error) {
 }
 
 func receive(c *call, in *wire.Receive) (wire.Received, error) {
+	if err := translate.CheckFilter(in.Filter, c.storedFilter); err != nil {
+		return wire.Received{}, err
+	}
 	ref := c.ref()
 	deliveries, err := c.broker.Receive(c.Context(), c.who, ref, broker.ReceiveOptions{
 		Max: in.Max, Wait: model.Seconds(in.WaitSeconds), Visibility: model.Seconds(in.VisibilitySeconds),

@@ -21,6 +21,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 const (
@@ -64,36 +65,61 @@ func (c *call) decode(into any, limit int64) error {
 		return err
 	}
 	text, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), body.Bytes())
-	if err == nil && len(bytes.TrimSpace(text)) > 0 {
-		if err = checkShape(text, c.Method == http.MethodPut); err == nil {
-			err = json.Unmarshal(text, into, decoding)
-		}
+	if err != nil || len(bytes.TrimSpace(text)) == 0 {
+		return explainJSON(err)
+	}
+	hasNull, err := checkShape(text, c.Method == http.MethodPut)
+	if err == nil && hasNull {
+		err = checkNullBodies(text, into)
+	}
+	if err == nil {
+		err = json.Unmarshal(text, into, decoding)
 	}
 	return explainJSON(err)
 }
 
 // checkShape enforces the limits on a document before anything is built from it.
-func checkShape(text []byte, settings bool) error {
+func checkShape(text []byte, settings bool) (hasNull bool, err error) {
 	tokens := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
 	for range maxTokens {
 		token, err := tokens.ReadToken()
 		switch {
 		case err != nil:
-			return err
+			return false, err
 		case tokens.StackDepth() == 0 && token.Kind() == '}':
-			return nil
+			return hasNull, nil
 		case tokens.StackDepth() == 0:
-			return invalid("the body must be a JSON object")
+			return false, invalid("the body must be a JSON object")
 		case tokens.StackDepth() > maxDepth:
-			return invalid("the JSON is nested deeper than the limit of %d levels", maxDepth)
+			return false, invalid("the JSON is nested deeper than the limit of %d levels", maxDepth)
 		case token.Kind() != 'n':
 		case settings:
-			return invalid(`%.256q is null: leave it out to keep its value, or clear it with "", 0 or {}`, fieldName(tokens.StackPointer()))
+			return false, invalid(`%.256q is null: leave it out to keep its value, or clear it with "", 0 or {}`, fieldName(tokens.StackPointer()))
 		case tokens.StackDepth() == 2 && inArray(tokens):
-			return invalid("%.256q is null", fieldName(tokens.StackPointer()))
+			return false, invalid("%.256q is null", fieldName(tokens.StackPointer()))
+		default:
+			hasNull = true
 		}
 	}
-	return model.Errorf(model.TooLarge, "the JSON has more than the limit of %d values", maxTokens)
+	return false, model.Errorf(model.TooLarge, "the JSON has more than the limit of %d values", maxTokens)
+}
+
+// checkNullBodies refuses a draft whose only body is null, which is a sender's missing value rather
+// than an empty message. A decoded draft cannot tell the two apart, so this reads the text for itself.
+func checkNullBodies(text []byte, like any) error {
+	var refusal error
+	inspect := json.UnmarshalFromFunc(func(from *jsontext.Decoder, _ *wire.Draft) error {
+		var draft struct{ Body, BodyBase64 jsontext.Value }
+		err := json.UnmarshalDecode(from, &draft, json.RejectUnknownMembers(false))
+		kinds := []jsontext.Kind{draft.Body.Kind(), draft.BodyBase64.Kind()}
+		if refusal == nil && slices.Contains(kinds, 'n') && !slices.Contains(kinds, '"') {
+			refusal = invalid(`the body of %.256q is null: give text, or "" for an empty message`, fieldName(from.StackPointer()))
+		}
+		return err
+	})
+	// Any other fault is reported when the text is decoded for use.
+	_ = json.Unmarshal(text, reflect.New(reflect.TypeOf(like).Elem()).Interface(), decoding, json.WithUnmarshalers(inspect))
+	return refusal
 }
 
 func inArray(tokens *jsontext.Decoder) bool {

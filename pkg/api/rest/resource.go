@@ -61,6 +61,21 @@ func ofTopic[R any](c *call, read func(context.Context, model.Caller, string, br
 	}
 }
 
+// storedFilter returns the filter of the group or subscription in the path, if it can be read.
+func (c *call) storedFilter() model.Filter {
+	switch ref := c.ref(); ref.Kind {
+	case model.GroupKind:
+		if group, err := c.broker.Group(c.Context(), c.who, ref.Topic, ref.Name); err == nil {
+			return group.Filter
+		}
+	case model.SubscriptionKind:
+		if sub, err := c.broker.Subscription(c.Context(), c.who, ref.Topic, ref.Name); err == nil {
+			return sub.Filter
+		}
+	}
+	return model.Filter{}
+}
+
 func missing(err error) bool { return api.Status(model.CodeOf(err)) == http.StatusNotFound }
 
 func convert[From, To any](items []From, each func(From) To) []To {

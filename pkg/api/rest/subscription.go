@@ -10,6 +10,9 @@ import (
 )
 
 func putSubscription(c *call, mode broker.PutMode, in *wire.SubscriptionSettings) (wire.Subscription, bool, error) {
+	if err := translate.CheckFilter(in.Filter, c.storedFilter); err != nil {
+		return wire.Subscription{}, false, err
+	}
 	ref := c.ref()
 	sub, created, err := c.broker.PutSubscription(c.Context(), c.who, broker.SubscriptionPut{
 		Topic: ref.Topic, Name: ref.Name, Mode: mode, Defaults: model.WebhookSubscriptionDefaults(),

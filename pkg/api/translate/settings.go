@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -161,6 +162,19 @@ func ReadFilter(filter *wire.Filter) *model.Filter {
 		return nil
 	}
 	return &model.Filter{Type: model.FilterType(filter.Type), Expression: filter.Expression}
+}
+
+// CheckFilter refuses a new filter that would not pass what it seems to. The one that the resource
+// already has is accepted, so stored is called only if there is something to refuse.
+func CheckFilter(given *wire.Filter, stored func() model.Filter) error {
+	wanted := ReadFilter(given)
+	if wanted == nil {
+		return nil
+	}
+	if err := filter.CheckNew(*wanted); err != nil && !filter.Same(*wanted, stored()) {
+		return err
+	}
+	return nil
 }
 
 func seconds(d time.Duration) *int64 { return new(int64(d / time.Second)) }
