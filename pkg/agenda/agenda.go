@@ -177,7 +177,7 @@ func (a *Agenda) entries(ctx context.Context, now time.Time, tasks []Task) ([]*s
 	reads.SetLimit(parallelReads)
 	for i := range tasks {
 		read := func() (err error) {
-			entries[i], err = a.store.Get(ctx, now, Lane, tasks[i].ID)
+			entries[i], err = a.store.Get(ctx, now, Lane, store.Ref{ID: tasks[i].ID})
 			return err
 		}
 		if a.store.Shared() {

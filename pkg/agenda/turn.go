@@ -91,7 +91,7 @@ func (t *Turn) change(ctx context.Context, edit func(*store.Change, *note)) erro
 			t.state = change.State
 			return nil
 		}
-		entry, err := t.agenda.store.Get(ctx, now, Lane, t.ID)
+		entry, err := t.agenda.store.Get(ctx, now, Lane, store.Ref{ID: t.ID})
 		if err != nil {
 			return err
 		}

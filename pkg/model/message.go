@@ -188,8 +188,11 @@ type Counts struct {
 	Active, Inactive, Delayed int64
 	// Capped says that counting stopped at the store's limit, so the figures are approximate.
 	Capped bool
-	// Oldest is when the oldest counted message was sent, or zero.
+	// Oldest is the earliest time at which a counted message first became due, or zero. It leaves
+	// out those that are delayed. For a log it is when the oldest message was sent.
 	Oldest time.Time
+	// Expired is how many messages have ever expired here instead of being removed.
+	Expired int64
 }
 
 // Total returns the number of messages in all states.

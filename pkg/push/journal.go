@@ -171,7 +171,7 @@ func (p *Pusher) keptReason(ctx context.Context, sub *model.Subscription, messag
 // findMessage looks for a message at the entry where it usually is, then in the lane's first page.
 func (p *Pusher) findMessage(ctx context.Context, in, usual model.ID, messageID string) (*lane.Held, error) {
 	var entries []store.Entry
-	entry, err := p.store.Get(ctx, p.now(), in, usual)
+	entry, err := p.store.Get(ctx, p.now(), in, store.Ref{ID: usual})
 	if entry != nil {
 		entries = append(entries, *entry)
 	} else if err == nil {

@@ -116,6 +116,27 @@ type Scan struct {
 	Page
 }
 
+// Retain asks for new expiries on a page of a lane or, if Log is set, of a log.
+type Retain struct {
+	ID  model.ID
+	Log bool
+	Page
+	// Expiry returns an entry's new expiry, or zero to leave it. A log's entries have no State. It
+	// has no side effects on the store, and is called from one goroutine at a time.
+	Expiry func(Entry) time.Time
+}
+
+// NewExpiry asks Expiry about an entry. It returns the answer as a store keeps it, and whether
+// that is a change.
+func (r *Retain) NewExpiry(entry Entry) (expires time.Time, changed bool) {
+	expires = r.Expiry(entry)
+	if expires.IsZero() {
+		return entry.Expires, false
+	}
+	expires = time.UnixMilli(min(max(expires.UnixMilli(), 0), Never.UnixMilli()))
+	return expires, !expires.Equal(entry.Expires)
+}
+
 // Page bounds one read.
 type Page struct {
 	// Cursor is empty, or what the previous page returned. It is safe in a URL.
@@ -140,6 +161,7 @@ type LogRead struct {
 // LogEntry is an item as a log holds it.
 type LogEntry struct {
 	Ref
+	Expires time.Time
 	Payload []byte
 	Relay   []byte
 }

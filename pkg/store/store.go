@@ -7,6 +7,7 @@
 //   - The time comes from the caller, as now. Times are kept in whole milliseconds, rounded down.
 //   - What has expired by now is absent, whether or not it has been cleaned up.
 //   - A write that returns an error may have been applied, wholly or in part.
+//   - An entry whose payload is gone or damaged is returned with an empty one.
 //   - The store keeps no slice that it was given, and the caller owns those that it gets.
 //   - A store that is overloaded returns a model.Busy error, a bad cursor model.InvalidArgument.
 package store
@@ -58,8 +59,8 @@ type Lanes interface {
 	// Of racing changes that settle an entry or replace its token, exactly one is applied.
 	Swap(ctx context.Context, now time.Time, lane model.ID, changes []Change) ([]bool, error)
 
-	// Get returns the latest state of an entry without a key, with its payload, or nil.
-	Get(ctx context.Context, now time.Time, lane, id model.ID) (*Entry, error)
+	// Get returns the latest state of an entry, with its payload, or nil.
+	Get(ctx context.Context, now time.Time, lane model.ID, ref Ref) (*Entry, error)
 
 	// NextDue returns the earliest time at which something in the selection is claimable, which
 	// may be in the past, or Never. It may be too early, as for an entry that has expired.
@@ -75,8 +76,19 @@ type Lanes interface {
 	Scan(ctx context.Context, now time.Time, scan Scan) (entries []Entry, next string, err error)
 
 	// Count sizes a lane. An entry is active if it is due, even behind others in its line; else
-	// inactive if it has been received; else delayed. Oldest is the time in the lowest ID.
+	// inactive if it has been received; else delayed. Oldest is the earliest Due that any entry
+	// which is not delayed has ever had. Expired may be an estimate on a shared store.
 	Count(ctx context.Context, now time.Time, lane model.ID) (model.Counts, error)
+
+	// Retain gives each entry on one page of a lane or log the expiry that retain.Expiry returns,
+	// and changes nothing else. Payloads, and the counters that the lane or log has, last as long.
+	// A walk from the empty cursor to the empty next goes roughly oldest first, and reaches every
+	// entry that was there throughout. A shared store may miss one that is changing, so walk again
+	// until nothing changes; it always misses those that are due Never.
+	Retain(ctx context.Context, now time.Time, retain Retain) (next string, err error)
+
+	// KeepCounters stops the counters of these keys, in a log or lane, from starting again before until.
+	KeepCounters(ctx context.Context, now time.Time, owner model.ID, keys []string, until time.Time) error
 
 	// Drop says that a lane or log will not be used again. Its space is freed now or as it expires.
 	Drop(ctx context.Context, id model.ID) error
@@ -87,6 +99,10 @@ type Logs interface {
 	// ReadLog returns a page of a log, and sees every Append that has returned. Only an empty next
 	// cursor ends the read.
 	ReadLog(ctx context.Context, now time.Time, read LogRead) (entries []LogEntry, next string, err error)
+
+	// RemoveFromLog removes the entry with ref's ID, and reports whether it was there. Of racing
+	// calls exactly one does. No repeat brings the entry back before it would have expired.
+	RemoveFromLog(ctx context.Context, now time.Time, log model.ID, ref Ref) (removed bool, err error)
 
 	// NextOffset returns the offset that the key's next item in the log would get.
 	NextOffset(ctx context.Context, now time.Time, log model.ID, key string) (int64, error)

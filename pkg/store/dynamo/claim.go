@@ -14,8 +14,6 @@ const (
 	// to return, it stops after maxTopUps.
 	maxRounds = 64
 	maxTopUps = 6
-	// maxEvictions bounds the expired entries that one survey takes out of the index.
-	maxEvictions = 200
 )
 
 // claimer is one call of Claim.
@@ -81,7 +79,7 @@ func (c *claimer) round(ctx context.Context, lines int) (entries []store.Entry, 
 	for i, r := range rows {
 		attempts[i].row = r
 	}
-	if err = c.load(ctx, attempts); err == nil {
+	if err = c.load(ctx, attempts, min(c.MaxPerKey, c.room.left())); err == nil {
 		c.shareOut(attempts)
 		err = each(len(attempts), func(i int) error { return c.lease(ctx, &attempts[i]) })
 	}
@@ -101,7 +99,7 @@ func (c *claimer) round(ctx context.Context, lines int) (entries []store.Entry, 
 }
 
 // load reads the candidates, and finds what each could give.
-func (c *claimer) load(ctx context.Context, attempts []attempt) error {
+func (c *claimer) load(ctx context.Context, attempts []attempt, most int) error {
 	var plain []key
 	var heads []*attempt
 	for i := range attempts {
@@ -115,7 +113,6 @@ func (c *claimer) load(ctx context.Context, attempts []attempt) error {
 	if err != nil {
 		return err
 	}
-	most := min(c.MaxPerKey, c.room.left())
 	err = each(len(heads), func(i int) (err error) {
 		heads[i].line, err = c.store.loadLine(ctx, c.now, c.memo, lineLook{key: heads[i].row.key.ref().Key, entries: most})
 		return err
@@ -162,10 +159,10 @@ func (c *claimer) lease(ctx context.Context, a *attempt) error {
 		}
 		return nil
 	}
-	for _, e := range a.run {
-		e.state, e.changed = asStored(c.Lease(e.state)), true
-	}
 	applied, err := c.write(ctx, a)
+	if !applied && err == nil {
+		applied, err = c.writeAgain(ctx, a)
+	}
 	if err != nil {
 		return err
 	}
@@ -174,41 +171,38 @@ func (c *claimer) lease(ctx context.Context, a *attempt) error {
 		return nil
 	}
 	a.outcome = won
-	entries := make([]store.Entry, len(a.run))
-	err = each(len(entries), func(i int) (err error) {
-		entries[i], err = c.store.entry(ctx, a.run[i].stored, a.run[i].state)
-		return err
-	})
+	entries, err := c.store.entries(ctx, a.run)
 	if err == nil {
 		a.entries = entries
 	}
 	return err
 }
 
+// writeAgain follows a lost race. The winner may have left the run claimable, as Retain does.
+func (c *claimer) writeAgain(ctx context.Context, a *attempt) (bool, error) {
+	again := []attempt{{row: a.row}}
+	if err := c.load(ctx, again, len(a.run)); err != nil {
+		return false, err
+	}
+	if !slices.EqualFunc(a.run, again[0].run, func(a, b *member) bool { return a.stored.key() == b.stored.key() }) {
+		return false, nil
+	}
+	*a = again[0]
+	return c.write(ctx, a)
+}
+
 func (c *claimer) write(ctx context.Context, a *attempt) (bool, error) {
+	for _, e := range a.run {
+		e.state, e.changed = asStored(c.Lease(e.state)), true
+	}
 	if a.line != nil {
 		return c.store.commit(ctx, c.now, c.memo, a.line)
 	}
 	e := a.run[0]
-	w, err := c.store.stateWrite(ctx, c.memo, a.row.key, e.state, e.expires)
+	w, err := c.store.stateWrite(ctx, c.memo, a.row.key, e.stored, e.state, e.expires)
 	if err != nil {
 		return false, err
 	}
 	w.atVersion(e.stored)
 	return c.store.apply(ctx, w)
-}
-
-// evict takes expired entries out of the index. TTL would do it for nothing, but may take days,
-// and until then every survey has to read past them.
-func (c *claimer) evict(ctx context.Context, expired []row) error {
-	return each(min(len(expired), maxEvictions), func(i int) error {
-		w := write{
-			table: c.store.tables.lanes, key: expired[i].key, set: item{attrArmed: nil},
-			condition: "d = :row", values: item{":row": blob(expired[i].sort)},
-		}
-		w.unlist()
-		_, err := c.store.apply(ctx, w)
-		c.memo.markTried(expired[i])
-		return err
-	})
 }

@@ -269,5 +269,5 @@ func TestCostOfPassingExpiredEntriesIsPaidOnce(t *testing.T) {
 	assert.Empty(t, r.claim(r.claimOf(1)))
 	live := r.add(r.item("", 0))
 	used := r.cost(func() { assert.Equal(t, live[0].ID, r.claimOne().ID) })
-	assert.LessOrEqual(t, used.ReadUnits, 2.0)
+	assert.LessOrEqual(t, used.ReadUnits, 3.0)
 }

@@ -14,12 +14,22 @@ func (it item) holds(now time.Time) bool { return it.has(attrToken) && !it.expir
 
 // entry returns the item's entry in the given state, with its payload.
 func (s *Store) entry(ctx context.Context, it item, state store.State) (store.Entry, error) {
-	payload, err := s.payload(ctx, it)
+	payload, err := s.payloadOrNone(ctx, it)
 	return store.Entry{Ref: it.key().ref(), State: state, Expires: it.time(attrExpires), Payload: payload}, err
 }
 
-// stateWrite returns a write, with no condition yet, that gives an entry a state and the row to match.
-func (s *Store) stateWrite(ctx context.Context, m *memo, k key, state store.State, expires time.Time) (write, error) {
+// entries returns the members' entries, with their payloads.
+func (s *Store) entries(ctx context.Context, members []*member) ([]store.Entry, error) {
+	entries := make([]store.Entry, len(members))
+	return entries, each(len(members), func(i int) (err error) {
+		entries[i], err = s.entry(ctx, members[i].stored, members[i].state)
+		return err
+	})
+}
+
+// stateWrite returns a write, with no condition yet, that gives an entry a state and the row to
+// match. old is the entry's item, or nil for a new one.
+func (s *Store) stateWrite(ctx context.Context, m *memo, k key, old item, state store.State, expires time.Time) (write, error) {
 	w := write{table: s.tables.lanes, key: k, set: stateItem(state), nonce: newNonce()}
 	w.set[attrArmed] = nil
 	if !state.Due.Before(store.Never) {
@@ -30,23 +40,29 @@ func (s *Store) stateWrite(ctx context.Context, m *memo, k key, state store.Stat
 	if k.inLine() {
 		side = lineSide
 	}
-	err := s.list(ctx, &w, m, side, row{
-		priority: state.Priority, due: state.Due, id: k.ref().ID, received: !state.Received.IsZero(), expires: expires,
-	})
+	r := row{
+		priority: state.Priority, due: state.Due, id: k.ref().ID, received: !state.Received.IsZero(),
+		expires: expires, firstDue: state.Due,
+	}
+	if before, listed := parseRow(old); listed {
+		r.firstDue = model.Earlier(r.firstDue, before.firstDue)
+	}
+	err := s.list(ctx, &w, m, side, r)
 	return w, err
 }
 
 // insert writes an entry unless the lane holds it or has a tombstone that still guards against it.
 func (s *Store) insert(ctx context.Context, now time.Time, p placement) error {
 	it, target := p.item, p.target
-	w, err := s.stateWrite(ctx, s.memos.of(target.Lane), p.key(), target.State, target.Expires)
+	m := s.memos.of(target.Lane)
+	w, err := s.stateWrite(ctx, m, p.key(), nil, target.State, target.Expires)
 	if err != nil {
 		return err
 	}
 	maps.Copy(w.set, p.payload)
 	maps.Copy(w.set, item{
 		attrExpires: millis(target.Expires),
-		attrTTL:     removeAfter(target.Expires),
+		attrTTL:     m.entryTTL(target.Expires),
 		attrAppend:  blob(w.nonce),
 		attrArmed:   armed(target.Lane),
 		attrRepeat:  optional(it.RepeatUntil),
@@ -81,12 +97,22 @@ func (s *Store) tombstoneWrite(now time.Time, k key) write {
 }
 
 // Get implements store.Lanes.
-func (s *Store) Get(ctx context.Context, now time.Time, lane, id model.ID) (*store.Entry, error) {
-	it, err := s.get(ctx, s.tables.lanes, entryKey(lane, store.Ref{ID: id}))
-	if !it.holds(now) {
+func (s *Store) Get(ctx context.Context, now time.Time, lane model.ID, ref store.Ref) (*store.Entry, error) {
+	k := entryKey(lane, ref)
+	var head item
+	var err error
+	// The head comes first: by the time that it drops a mark, the entry has the state.
+	if k.inLine() {
+		if head, err = s.get(ctx, s.tables.lanes, headKey(lane, ref.Key)); err != nil {
+			return nil, err
+		}
+	}
+	it, err := s.get(ctx, s.tables.lanes, k)
+	e := withMark(now, it, head.marks()[k.sort])
+	if e == nil || e.settled {
 		return nil, err
 	}
-	entry, err := s.entry(ctx, it, it.state())
+	entry, err := s.entry(ctx, it, e.state)
 	if err != nil {
 		return nil, err
 	}

@@ -75,7 +75,7 @@ func (r *rig) consume(ctx context.Context, book *ledger, total int) error {
 			return err
 		}
 		// Hold the entries for the length of a request, in which a second holder would be noticed.
-		if _, err := r.Get(ctx, r.now, r.lane, entries[0].ID); err != nil {
+		if _, err := r.Get(ctx, r.now, r.lane, entries[0].Ref); err != nil {
 			return err
 		}
 		book.release(entries)
@@ -357,7 +357,7 @@ func TestTimeToLiveRemovesNothingEarlyAndEverythingInTheEnd(t *testing.T) {
 			assert.Equal(t, int64(2), last.Offset)
 		}
 
-		r.db.RemoveExpired(r.now.Add(3 * model.Day))
+		r.db.RemoveExpired(r.now.Add(20 * model.Day))
 		assert.Empty(t, r.db.Items(r.db.Prefix+"-lanes"))
 		assert.Len(t, r.db.Items(r.db.Prefix+"-data"), 1, "only the format record stays")
 	})

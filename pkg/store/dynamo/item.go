@@ -31,7 +31,7 @@ const (
 	attrNote     = "j"
 
 	attrAppend = "a" // the nonce of the write that appended the entry
-	attrRepeat = "r" // RepeatUntil
+	attrRepeat = "r" // RepeatUntil; on a removed log entry, its former expiry
 	attrLinger = "l" // seconds that a tombstone needs beyond the usual, to reach RepeatUntil
 	attrArmed  = "w" // the lane, on the writes that ArmedFilter selects
 
@@ -39,9 +39,11 @@ const (
 	attrBody  = "o" // where a payload is kept apart
 	attrSize  = "y" // and its length
 
-	attrKey    = "k"
-	attrRelay  = "e"
-	attrNumber = "n" // an offset, a counter, a shard count or the format
+	attrKey     = "k"
+	attrRelay   = "e"
+	attrRelayed = "re" // attrRelay, once a change of the entry must not reach the relay
+	attrNumber  = "n"  // an offset, a counter, a lane's expired entries or the format
+	attrCounted = "ct" // the expiry up to which a lane's expired entries are counted
 
 	attrFloor   = "f"
 	attrHorizon = "h"
@@ -68,8 +70,10 @@ func reached(t, now time.Time) bool { return t.UnixMilli() <= now.UnixMilli() }
 // grace keeps an item past its expiry, for late retries and for callers whose clocks are behind.
 const grace = 10 * time.Minute
 
-// removeAfter returns the TTL for an item that is needed until t.
-func removeAfter(t time.Time) value { return number(t.Add(grace).Unix() + 1) }
+// ttlFor returns the TTL for an item that is needed until t.
+func ttlFor(t time.Time) int64 { return t.Add(grace).Unix() + 1 }
+
+func removeAfter(t time.Time) value { return number(ttlFor(t)) }
 
 // blob returns nil, which a write takes as "no such attribute", for no bytes.
 func blob[T ~string | ~[]byte](b T) value {

@@ -102,6 +102,16 @@ type row struct {
 	received bool
 	expires  time.Time
 	version  string
+	// firstDue is the earliest due time that the entry has had. Zero stands for usualFirstDue.
+	firstDue time.Time
+}
+
+// usualFirstDue is the firstDue of a row that does not end with one.
+func (r row) usualFirstDue() time.Time {
+	if !r.received {
+		return r.due
+	}
+	return model.Earlier(r.due, r.id.Time())
 }
 
 const (
@@ -114,7 +124,11 @@ func (r row) encode() string {
 	if r.received {
 		received = "\x01"
 	}
-	return rowsFrom(r.priority) + packTime(r.due) + raw(r.id) + received + packTime(r.expires) + r.version
+	sort := rowsFrom(r.priority) + packTime(r.due) + raw(r.id) + received + packTime(r.expires) + r.version
+	if r.firstDue.IsZero() || packTime(r.firstDue) == packTime(r.usualFirstDue()) {
+		return sort
+	}
+	return sort + packTime(r.firstDue)
 }
 
 func compareRows(a, b row) int { return strings.Compare(a.sort, b.sort) }
@@ -129,7 +143,7 @@ func parseRow(it item) (row, bool) {
 		return row{}, false
 	}
 	const flag = 1 + timeSize + idSize
-	return row{
+	r := row{
 		key:      it.key(),
 		sort:     sort,
 		priority: sort[0],
@@ -138,7 +152,12 @@ func parseRow(it item) (row, bool) {
 		received: sort[flag]&1 != 0,
 		expires:  idAt(sort, flag+1).Time(),
 		version:  sort[rowSize-nonceSize : rowSize],
-	}, true
+	}
+	r.firstDue = r.usualFirstDue()
+	if len(sort) >= rowSize+timeSize {
+		r.firstDue = idAt(sort, rowSize).Time()
+	}
+	return r, true
 }
 
 // packTime returns the 48 bits that an ID of that time starts with.

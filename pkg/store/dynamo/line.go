@@ -3,7 +3,6 @@ package dynamo
 import (
 	"context"
 	"maps"
-	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -73,9 +72,9 @@ func withMark(now time.Time, stored item, mark *member) *member {
 		return nil
 	}
 	if mark == nil || mark.base != stored.string(attrVersion) {
-		mark = &member{base: stored.string(attrVersion), expires: stored.time(attrExpires), state: stored.state()}
+		mark = &member{base: stored.string(attrVersion), state: stored.state()}
 	}
-	mark.stored = stored
+	mark.stored, mark.expires = stored, stored.time(attrExpires)
 	return mark
 }
 
@@ -176,9 +175,10 @@ func (s *Store) flushMarks(ctx context.Context, now time.Time, m *memo, l *line)
 	if err != nil {
 		return err
 	}
-	err = s.copyMarks(ctx, now, m, l, slices.DeleteFunc(slices.Clone(pending), func(k key) bool {
-		return found[k].string(attrVersion) != l.members[k.sort].base
-	}))
+	for k, stored := range found {
+		l.members[k.sort].stored = stored
+	}
+	err = s.copyMarks(ctx, now, m, l, pending)
 	for _, k := range pending {
 		delete(l.members, k.sort)
 	}
@@ -196,18 +196,31 @@ func (l *line) pending() (keys []key) {
 }
 
 func (s *Store) copyMarks(ctx context.Context, now time.Time, m *memo, l *line, keys []key) error {
-	return each(len(keys), func(i int) (err error) {
-		e := l.members[keys[i].sort]
-		w := s.tombstoneWrite(now, keys[i])
-		if !e.settled {
-			if w, err = s.stateWrite(ctx, m, keys[i], e.state, e.expires); err != nil {
-				return err
-			}
+	return each(len(keys), func(i int) error { return s.copyMark(ctx, now, m, keys[i], l.members[keys[i].sort]) })
+}
+
+func (s *Store) copyMark(ctx context.Context, now time.Time, m *memo, k key, e *member) (err error) {
+	for stored := e.stored; stored.string(attrVersion) == e.base; {
+		if e.settled {
+			w := s.tombstoneWrite(now, k)
+			w.atVersion(stored)
+			_, err = s.apply(ctx, w)
+			return err
 		}
-		w.atVersion(item{attrVersion: blob(e.base)})
-		_, err = s.apply(ctx, w)
-		return err
-	})
+		w, err := s.stateWrite(ctx, m, k, stored, e.state, stored.time(attrExpires))
+		if err != nil {
+			return err
+		}
+		// The row repeats the expiry, which Retain changes without a new version.
+		w.atVersionAndExpiry(stored)
+		if applied, err := s.apply(ctx, w); applied || err != nil {
+			return err
+		}
+		if stored, err = s.get(ctx, s.tables.lanes, k); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func (l *line) swap(at string, change store.Change) bool {

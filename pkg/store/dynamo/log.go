@@ -4,6 +4,7 @@ import (
 	"context"
 	"hash/crc32"
 	"maps"
+	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -54,9 +55,9 @@ func (s *Store) appendToLog(ctx context.Context, now time.Time, it *store.Item, 
 		table: s.tables.logs,
 		set: item{
 			attrExpires: millis(it.Log.Expires), attrTTL: removeAfter(it.Log.Expires),
-			attrRelay: blob(it.Log.Relay), attrKey: blob(it.Key), attrNumber: nil,
+			attrRelay: blob(it.Log.Relay), attrKey: blob(it.Key), attrNumber: nil, attrRelayed: nil, attrRepeat: nil,
 		},
-		condition: "attribute_not_exists(p) OR x <= :now",
+		condition: "attribute_not_exists(p) OR (x <= :now AND (attribute_not_exists(r) OR r <= :now))",
 		values:    item{":now": millis(now)},
 	}
 	maps.Copy(w.set, payload)
@@ -87,23 +88,63 @@ func (s *Store) loggedBeforeGrowth(ctx context.Context, now time.Time, m *memo, 
 	if err != nil {
 		return false, err
 	}
-	var homes []key
-	for shards := 1; shards < stored.shards; shards *= 2 {
-		homes = append(homes, logHome(m.id, shards, id))
-	}
-	found, err := s.getAll(ctx, s.tables.logs, homes, latest)
-	maps.DeleteFunc(found, func(_ key, it item) bool { return it.expired(now) })
-	return len(found) > 0, err
+	copies, err := s.logCopies(ctx, now, m.id, stored.shards/2, id)
+	return len(copies) > 0, err
 }
 
-func (s *Store) logEntry(ctx context.Context, it item) (store.LogEntry, error) {
+// logCopies returns the items, from the homes of up to so many shards, that hold an ID or guard
+// against its return. Their order is always the same.
+func (s *Store) logCopies(ctx context.Context, now time.Time, log model.ID, most int, id model.ID) (copies []item, err error) {
+	var homes []key
+	for shards := 1; shards <= most; shards *= 2 {
+		homes = append(homes, logHome(log, shards, id))
+	}
+	found, err := s.getAll(ctx, s.tables.logs, homes, latest)
+	for _, home := range slices.Compact(homes) {
+		if it := found[home]; it != nil && (!it.expired(now) || !reached(it.time(attrRepeat), now)) {
+			copies = append(copies, it)
+		}
+	}
+	return copies, err
+}
+
+// RemoveFromLog implements store.Logs. What stays looks expired, and guards against repeats.
+func (s *Store) RemoveFromLog(ctx context.Context, now time.Time, log model.ID, ref store.Ref) (removed bool, err error) {
+	stored, err := s.loadShape(ctx, s.memos.of(log))
+	if err != nil {
+		return false, err
+	}
+	copies, err := s.logCopies(ctx, now, log, stored.shards, ref.ID)
+	if err != nil || len(copies) == 0 {
+		return false, err
+	}
+	remove := func(table string, k key) (bool, error) {
+		return s.apply(ctx, write{
+			table: table, key: k, nonce: newNonce(), compute: []string{"r = x"},
+			set:       item{attrExpires: number(0), attrBytes: nil, attrBody: nil, attrSize: nil, attrRelay: nil, attrRelayed: nil},
+			condition: "x > :now", values: item{":now": millis(now)},
+		})
+	}
+	if logged := copies[0].logRef(); logged.Key != "" {
+		_, err = remove(s.tables.data, logLineKey(log, logged))
+	}
+	// The last copy decides, so a call that failed on the way can be repeated.
+	for i := 0; i < len(copies) && err == nil; i++ {
+		removed, err = remove(s.tables.logs, copies[i].key())
+	}
+	return removed && err == nil, err
+}
+
+func (it item) logRef() store.Ref {
 	sort := it.string(attrSort)
-	payload, err := s.payload(ctx, it)
+	return store.Ref{ID: idAt(sort, len(sort)-idSize), Key: it.string(attrKey), Offset: it.int(attrNumber)}
+}
+
+func (it item) logEntry(payload []byte) store.LogEntry {
 	return store.LogEntry{
-		Ref:     store.Ref{ID: idAt(sort, len(sort)-idSize), Key: it.string(attrKey), Offset: it.int(attrNumber)},
-		Payload: payload,
-		Relay:   it.bytes(attrRelay),
-	}, err
+		Ref: it.logRef(), Expires: it.time(attrExpires), Payload: payload,
+		Relay: slices.Concat(it.bytes(attrRelay), it.bytes(attrRelayed)),
+	}
 }
 
 // logSpans covers every shard of a log. An entry that was retried as the log grew may be in two.
@@ -133,13 +174,18 @@ func (s *Store) spansToRead(ctx context.Context, read store.LogRead) (spans []*s
 
 // ReadLog implements store.Logs.
 func (s *Store) ReadLog(ctx context.Context, now time.Time, read store.LogRead) ([]store.LogEntry, string, error) {
+	_, entries, next, err := s.readLog(ctx, now, read)
+	return entries, next, err
+}
+
+// readLog also returns the entries' items.
+func (s *Store) readLog(ctx context.Context, now time.Time, read store.LogRead) (chosen []item, entries []store.LogEntry, next string, err error) {
 	spans, cursorKind, err := s.spansToRead(ctx, read)
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
 	room := allowance{entries: read.Limit, maxBytes: read.MaxBytes}
-	var chosen []item
-	next, err := s.page(ctx, spans, attrSort, &room, func(items []item) (used int, err error) {
+	next, err = s.page(ctx, spans, &room, func(items []item) (used int, err error) {
 		for _, it := range items {
 			if !it.expired(now) {
 				if !room.admit(it.payloadSize()) {
@@ -152,17 +198,18 @@ func (s *Store) ReadLog(ctx context.Context, now time.Time, read store.LogRead) 
 		return used, nil
 	})
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
-	entries := make([]store.LogEntry, len(chosen))
-	err = each(len(chosen), func(i int) (err error) {
-		entries[i], err = s.logEntry(ctx, chosen[i])
+	entries = make([]store.LogEntry, len(chosen))
+	err = each(len(chosen), func(i int) error {
+		payload, err := s.payloadOrNone(ctx, chosen[i])
+		entries[i] = chosen[i].logEntry(payload)
 		return err
 	})
 	if err != nil {
-		return nil, "", err
+		return nil, nil, "", err
 	}
-	return entries, encodeCursor(cursorKind, next), nil
+	return chosen, entries, encodeCursor(cursorKind, next), nil
 }
 
 // CountLog implements store.Logs. It stops at MaxLogCount.
@@ -180,7 +227,7 @@ func (s *Store) CountLog(ctx context.Context, now time.Time, log model.ID) (mode
 			}
 			ids[id] = true
 			counts.Active++
-			noteOldest(&counts, id)
+			noteOldest(&counts, id.Time())
 		}
 		return true
 	})

@@ -35,6 +35,8 @@ type memo struct {
 	written time.Time
 	unseen  bool
 	wake    chan struct{}
+	// witnessed is when this process last wrote a witness.
+	witnessed time.Time
 }
 
 type memos struct {

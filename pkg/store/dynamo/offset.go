@@ -18,8 +18,8 @@ func counterKey(owner model.ID, lineKey string) key {
 }
 
 // offsetKey finds the offset that an item drew, for a repeat of it.
-func offsetKey(owner model.ID, it *store.Item) key {
-	return key{kindOffset + raw(owner) + raw(it.ID) + it.Key, only}
+func offsetKey(owner, id model.ID, lineKey string) key {
+	return key{kindOffset + raw(owner) + raw(id) + lineKey, only}
 }
 
 // counterOwner returns the log or lane whose counter numbers the item, or false if none does.
@@ -101,7 +101,7 @@ func (s *Store) recallOffset(ctx context.Context, now time.Time, owner model.ID,
 	if it.RepeatUntil.IsZero() {
 		return nil, false, nil
 	}
-	record, err := s.get(ctx, s.tables.data, offsetKey(owner, it))
+	record, err := s.get(ctx, s.tables.data, offsetKey(owner, it.ID, it.Key))
 	if record == nil || record.expired(now) {
 		return record, false, err
 	}
@@ -115,7 +115,7 @@ func (s *Store) recallOffset(ctx context.Context, now time.Time, owner model.ID,
 
 // recordOffset stores the item's offset, or takes that of a racing repeat which came first.
 func (s *Store) recordOffset(ctx context.Context, owner model.ID, it *store.Item, stale item) error {
-	w := write{table: s.tables.data, key: offsetKey(owner, it), nonce: newNonce(), set: item{
+	w := write{table: s.tables.data, key: offsetKey(owner, it.ID, it.Key), nonce: newNonce(), set: item{
 		attrNumber: number(it.Offset), attrExpires: millis(neededUntil(it)), attrTTL: removeAfter(neededUntil(it)),
 	}}
 	if !it.RepeatUntil.IsZero() {
@@ -157,6 +157,15 @@ func (s *Store) draw(ctx context.Context, counter key, count int, until time.Tim
 		}
 	}
 	return 0, busy()
+}
+
+// KeepCounters implements store.Lanes.
+func (s *Store) KeepCounters(ctx context.Context, _ time.Time, owner model.ID, keys []string, until time.Time) error {
+	needs := lives{}
+	for _, lineKey := range keys {
+		needs.add(until, counterKey(owner, lineKey))
+	}
+	return s.prolong(ctx, needs, true)
 }
 
 // NextOffset implements store.Logs.

@@ -16,11 +16,11 @@ const maxPageReads = 12
 // page offers the spans' items to use, in order, until room is full or use leaves some. It returns
 // the sort key that the next page starts from, or "" at the end.
 func (s *Store) page(
-	ctx context.Context, spans []*span, sortBy string, room *allowance, use func([]item) (used int, err error),
+	ctx context.Context, spans []*span, room *allowance, use func([]item) (used int, err error),
 ) (next string, err error) {
 	for reads := range maxPageReads {
 		// One more than fits shows whether the page is the last; more still get past what is absent.
-		items, more, err := s.readMerged(ctx, spans, sortBy, (room.left()+1)<<reads)
+		items, more, err := s.readMerged(ctx, spans, (room.left()+1)<<reads)
 		if err != nil {
 			return "", err
 		}
@@ -29,7 +29,7 @@ func (s *Store) page(
 			return "", err
 		}
 		if used > 0 {
-			next = justAfter(items[used-1].string(sortBy))
+			next = spans[0].past(items[used-1])
 		}
 		if used < len(items) || room.left() == 0 {
 			break
@@ -41,9 +41,9 @@ func (s *Store) page(
 	return next, nil
 }
 
-// readMerged reads a page from each span and merges them by the sort attribute, leaving out what
+// readMerged reads a page from each span and merges them in order, leaving out what
 // might come after an item not yet read. more says that something was left.
-func (s *Store) readMerged(ctx context.Context, spans []*span, sortBy string, limit int) (merged []item, more bool, err error) {
+func (s *Store) readMerged(ctx context.Context, spans []*span, limit int) (merged []item, more bool, err error) {
 	pages := make([][]item, len(spans))
 	if len(spans) > 2 {
 		limit = min(limit, 4*limit/len(spans)+4)
@@ -58,12 +58,12 @@ func (s *Store) readMerged(ctx context.Context, spans []*span, sortBy string, li
 	bound := pastAll
 	for i, page := range pages {
 		if !spans[i].done {
-			bound, more = min(bound, page[len(page)-1].string(sortBy)), true
+			bound, more = min(bound, spans[i].placeOf(page[len(page)-1])), true
 		}
 	}
 	bySort := map[string]item{}
 	for _, it := range slices.Concat(pages...) {
-		if sort := it.string(sortBy); sort <= bound {
+		if sort := spans[0].placeOf(it); sort <= bound {
 			bySort[sort] = it
 		}
 	}
@@ -100,6 +100,7 @@ func (s *Store) tally(ctx context.Context, spans []*span, limit int, add func(it
 // A cursor is the sort key that the next page starts from, after a byte that says of what.
 const (
 	laneCursor    = "q"
+	ageCursor     = "a"
 	logCursor     = "l"
 	logLineCursor = "k"
 )

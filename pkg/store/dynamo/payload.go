@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -64,12 +65,15 @@ func (s *Store) storePayload(ctx context.Context, now time.Time, it *store.Item)
 
 func (it item) payloadSize() int { return len(it.bytes(attrBytes)) + int(it.int(attrSize)) }
 
+// chunks returns the keys of the item's payload, if that is kept apart.
+func (it item) chunks() []key { return chunkKeys(it.string(attrBody), int(it.int(attrSize))) }
+
 // payload returns what storePayload stored.
 func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
 	if !it.has(attrBody) {
 		return it.bytes(attrBytes), nil
 	}
-	keys := chunkKeys(it.string(attrBody), it.payloadSize())
+	keys := it.chunks()
 	// Chunks never change, so a cheap read can only be wrong by missing one.
 	chunks, err := s.getAll(ctx, s.tables.data, keys, recent)
 	if err == nil && len(chunks) < len(keys) {
@@ -87,4 +91,14 @@ func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
 		return nil, fmt.Errorf("%w: %s", ErrPayloadGone, idAt(it.string(attrBody), 0))
 	}
 	return payload, nil
+}
+
+// payloadOrNone returns nothing for a payload that is lost for good, so that it holds up no other.
+func (s *Store) payloadOrNone(ctx context.Context, it item) ([]byte, error) {
+	payload, err := s.payload(ctx, it)
+	if errors.Is(err, ErrPayloadGone) {
+		s.logger.ErrorContext(ctx, "a stored payload is missing or damaged", "error", err)
+		return nil, nil
+	}
+	return payload, err
 }

@@ -82,7 +82,9 @@ type span struct {
 	table     string
 	index     bool
 	partition string
-	from, to  string
+	// prefix starts every sort key in the span. from and to leave it out.
+	prefix   string
+	from, to string
 
 	after item
 	done  bool
@@ -90,6 +92,24 @@ type span struct {
 
 func (s *Store) shardSpan(lane model.ID, side string, shard int, from string) *span {
 	return &span{table: s.tables.lanes, index: true, partition: shardKey(lane, side, shard), from: from, to: pastAll}
+}
+
+// placeOf returns what orders an item among those of spans like this one. A row's nonce makes it
+// unique, so what follows that is left out, and all cursors have one size.
+func (sp *span) placeOf(it item) string {
+	if !sp.index {
+		return it.string(attrSort)
+	}
+	sort := it.string(attrRow)
+	return sort[len(sp.prefix):min(len(sort), rowSize)]
+}
+
+// past returns where to read from to get what follows an item.
+func (sp *span) past(it item) string {
+	if sp.index {
+		return sp.placeOf(it) + pastAll
+	}
+	return justAfter(sp.placeOf(it))
 }
 
 // seek makes the next read start from a sort key.
@@ -102,7 +122,7 @@ func (s *Store) read(ctx context.Context, sp *span, limit int) ([]item, error) {
 		TableName:              &sp.table,
 		KeyConditionExpression: aws.String("p = :partition AND s BETWEEN :first AND :last"),
 		ExpressionAttributeValues: item{
-			":partition": blob(sp.partition), ":first": blob(max(sp.from, only)), ":last": blob(sp.to),
+			":partition": blob(sp.partition), ":first": blob(max(sp.prefix+sp.from, only)), ":last": blob(sp.prefix + sp.to),
 		},
 		ConsistentRead: aws.Bool(!sp.index),
 		Limit:          aws.Int32(int32(min(max(limit, 1), model.MaxPage+1))),

@@ -15,7 +15,7 @@ func FuzzRow(f *testing.F) {
 	f.Fuzz(func(t *testing.T, sort string) {
 		it := item{attrRow: blob(sort)}
 		assert.Positive(t, shapeIn(it).shards)
-		if r, ok := parseRow(it); ok && !r.due.After(store.Never) && !r.expires.After(store.Never) {
+		if r, ok := parseRow(it); ok && !r.due.After(store.Never) && !r.expires.After(store.Never) && !r.firstDue.After(store.Never) {
 			again, _ := parseRow(item{attrRow: blob(r.encode())})
 			again.sort = r.sort
 			assert.Equal(t, r, again)

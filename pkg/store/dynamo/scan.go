@@ -8,19 +8,14 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// MaxCount is where Count stops.
-const MaxCount = 10_000
-
 // laneSpans covers every row of a lane.
-func (s *Store) laneSpans(ctx context.Context, lane model.ID, from string) ([]*span, error) {
-	stored, err := s.loadShape(ctx, s.memos.of(lane))
-	var spans []*span
+func (s *Store) laneSpans(lane model.ID, stored shape, from string) (spans []*span) {
 	for shard := range stored.shards {
 		// The shape's own row sorts before any priority's.
 		from := max(from, rowsFrom(model.HighestPriority))
 		spans = append(spans, s.shardSpan(lane, claimSide, shard, from), s.shardSpan(lane, lineSide, shard, from))
 	}
-	return spans, err
+	return spans
 }
 
 // Scan implements store.Lanes. Entries that are due at store.Never are left out.
@@ -29,46 +24,54 @@ func (s *Store) Scan(ctx context.Context, now time.Time, scan store.Scan) ([]sto
 	if err != nil {
 		return nil, "", err
 	}
-	spans, err := s.laneSpans(ctx, scan.Lane, from)
+	stored, err := s.loadShape(ctx, s.memos.of(scan.Lane))
 	if err != nil {
 		return nil, "", err
 	}
-	room := allowance{entries: scan.Limit, maxBytes: scan.MaxBytes}
-	var chosen []*member
-	next, err := s.page(ctx, spans, attrRow, &room, func(rows []item) (used int, err error) {
-		for used < len(rows) {
-			batch := rows[used:min(len(rows), used+max(room.left(), 1))]
-			members, err := s.membersAt(ctx, now, batch, scan.DueOnly)
-			if err != nil {
-				return 0, err
-			}
-			for _, e := range members {
-				if e != nil {
-					if !room.admit(e.stored.payloadSize()) {
-						return used, nil
-					}
-					chosen = append(chosen, e)
-				}
-				used++
-			}
-		}
-		if scan.DueOnly && used > 0 {
-			skipUndue(now, spans, rows[used-1])
-		}
-		return used, nil
-	})
+	members, next, err := s.pageOfLane(ctx, now, s.laneSpans(scan.Lane, stored, from), scan.Page, listing{dueOnly: scan.DueOnly})
 	if err != nil {
 		return nil, "", err
 	}
-	entries := make([]store.Entry, len(chosen))
-	err = each(len(chosen), func(i int) (err error) {
-		entries[i], err = s.entry(ctx, chosen[i].stored, chosen[i].state)
-		return err
-	})
+	entries, err := s.entries(ctx, members)
 	if err != nil {
 		return nil, "", err
 	}
 	return entries, encodeCursor(laneCursor, next), nil
+}
+
+// listing says which entries a page shows.
+type listing struct {
+	dueOnly bool
+	// moved shows an entry at a row that it no longer has, and so perhaps again on a later page.
+	moved bool
+}
+
+func (s *Store) pageOfLane(ctx context.Context, now time.Time, spans []*span, page store.Page, show listing) (chosen []*member, next string, err error) {
+	room := allowance{entries: page.Limit, maxBytes: page.MaxBytes}
+	seen := map[key]bool{}
+	next, err = s.page(ctx, spans, &room, func(rows []item) (used int, err error) {
+		for used < len(rows) {
+			batch := rows[used:min(len(rows), used+max(room.left(), 1))]
+			members, err := s.membersAt(ctx, now, batch, show)
+			if err != nil {
+				return 0, err
+			}
+			for _, e := range members {
+				if e != nil && !seen[e.stored.key()] {
+					if !room.admit(e.stored.payloadSize()) {
+						return used, nil
+					}
+					chosen, seen[e.stored.key()] = append(chosen, e), true
+				}
+				used++
+			}
+		}
+		if show.dueOnly && used > 0 {
+			skipUndue(now, spans, rows[used-1])
+		}
+		return used, nil
+	})
+	return chosen, next, err
 }
 
 // skipUndue moves on to the next priority if the last row read is not due.
@@ -81,11 +84,11 @@ func skipUndue(now time.Time, spans []*span, last item) {
 }
 
 // membersAt returns the entry that each row stands for, or nil if there is none to show.
-func (s *Store) membersAt(ctx context.Context, now time.Time, rows []item, dueOnly bool) ([]*member, error) {
+func (s *Store) membersAt(ctx context.Context, now time.Time, rows []item, show listing) ([]*member, error) {
 	var keys []key
 	for _, it := range rows {
 		r, ok := parseRow(it)
-		if !ok || r.key.isHead() || reached(r.expires, now) || dueOnly && !reached(r.due, now) {
+		if !ok || r.key.isHead() || reached(r.expires, now) || show.dueOnly && !reached(r.due, now) {
 			continue
 		}
 		if keys = append(keys, r.key); r.key.inLine() {
@@ -99,82 +102,13 @@ func (s *Store) membersAt(ctx context.Context, now time.Time, rows []item, dueOn
 	members := make([]*member, len(rows))
 	for i, it := range rows {
 		k := it.key()
-		// An entry whose row has moved is shown at its new place.
-		if found[k].string(attrRow) != it.string(attrRow) {
+		if !show.moved && found[k].string(attrRow) != it.string(attrRow) {
 			continue
 		}
 		e := withMark(now, found[k], found[key{k.partition, only}].marks()[k.sort])
-		if e != nil && !e.settled && (!dueOnly || reached(e.state.Due, now)) {
+		if e != nil && !e.settled && (!show.dueOnly || reached(e.state.Due, now)) {
 			members[i] = e
 		}
 	}
 	return members, nil
-}
-
-// Count implements store.Lanes. It stops at MaxCount, and leaves out entries due at store.Never.
-func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.Counts, error) {
-	spans, err := s.laneSpans(ctx, lane, "")
-	if err != nil {
-		return model.Counts{}, err
-	}
-	var counts model.Counts
-	var held []key
-	rows := map[key]row{}
-	counts.Capped, err = s.tally(ctx, spans, MaxCount, func(it item) bool {
-		switch r, ok := parseRow(it); {
-		case !ok || reached(r.expires, now):
-		case r.key.isHead():
-			if r.received {
-				held = append(held, r.key)
-			}
-		case len(rows) == MaxCount:
-			return false
-		default:
-			rows[r.key] = r
-		}
-		return true
-	})
-	if err != nil {
-		return model.Counts{}, err
-	}
-	if err := s.applyMarks(ctx, held, rows); err != nil {
-		return model.Counts{}, err
-	}
-	for _, r := range rows {
-		switch {
-		case reached(r.due, now):
-			counts.Active++
-		case r.received:
-			counts.Inactive++
-		default:
-			counts.Delayed++
-		}
-		noteOldest(&counts, r.id)
-	}
-	return counts, nil
-}
-
-// applyMarks corrects the rows of entries whose heads override them.
-func (s *Store) applyMarks(ctx context.Context, heads []key, rows map[key]row) error {
-	found, err := s.getAll(ctx, s.tables.lanes, heads, latest)
-	for k, head := range found {
-		for at, mark := range head.marks() {
-			entry := key{k.partition, at}
-			switch r, listed := rows[entry]; {
-			case !listed || r.version != mark.base:
-			case mark.settled:
-				delete(rows, entry)
-			default:
-				r.due, r.received = mark.state.Due, mark.held()
-				rows[entry] = r
-			}
-		}
-	}
-	return err
-}
-
-func noteOldest(counts *model.Counts, id model.ID) {
-	if counts.Oldest.IsZero() || id.Time().Before(counts.Oldest) {
-		counts.Oldest = id.Time()
-	}
 }

@@ -58,7 +58,8 @@ func (s *Store) LogEntry(ctx context.Context, image Image) (model.ID, store.LogE
 	if len(k.partition) != len(logKey(log, 0, log).partition) || k.partition[:len(kindLog)] != kindLog || len(k.sort) != idSize {
 		return model.ID{}, store.LogEntry{}, ErrNotLogEntry
 	}
-	entry, err := s.logEntry(ctx, it)
+	payload, err := s.payload(ctx, it)
+	entry := it.logEntry(payload)
 	if err != nil {
 		return log, entry, fmt.Errorf("read the log entry %s: %w", entry.ID, err)
 	}

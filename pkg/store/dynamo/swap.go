@@ -44,25 +44,30 @@ func (s *Store) swapEntry(ctx context.Context, now time.Time, m *memo, change st
 		w.values[":token"], w.values[":now"] = unsigned(change.Token), millis(now)
 		return s.apply(ctx, w)
 	}
-	// The new row repeats the entry's expiry, so that has to be read.
-	it, err := s.get(ctx, s.tables.lanes, k)
-	if !it.holds(now) || it.state().Token != change.Token {
-		return false, err
+	// The new row repeats the entry's expiry, so that has to be read, and again if Retain changes it.
+	for range maxEdits {
+		it, err := s.get(ctx, s.tables.lanes, k)
+		if !it.holds(now) || it.state().Token != change.Token {
+			return false, err
+		}
+		w, err := s.stateWrite(ctx, m, k, it, change.State, it.time(attrExpires))
+		if err != nil {
+			return false, err
+		}
+		if change.Token == 0 && change.State.Token == 0 {
+			w.set[attrArmed] = armed(m.id)
+		}
+		w.condition = "t = :token AND a = :append AND x = :expires AND " + notAgain
+		w.values = item{":token": unsigned(change.Token), ":append": it[attrAppend], ":expires": it[attrExpires]}
+		applied, err := s.apply(ctx, w)
+		if applied {
+			m.announce(now, change.State.Priority, change.State.Due)
+		}
+		if applied || err != nil {
+			return applied, err
+		}
 	}
-	w, err := s.stateWrite(ctx, m, k, change.State, it.time(attrExpires))
-	if err != nil {
-		return false, err
-	}
-	if change.Token == 0 && change.State.Token == 0 {
-		w.set[attrArmed] = armed(m.id)
-	}
-	w.condition = "t = :token AND a = :append AND " + notAgain
-	w.values = item{":token": unsigned(change.Token), ":append": it[attrAppend]}
-	applied, err := s.apply(ctx, w)
-	if applied {
-		m.announce(now, change.State.Priority, change.State.Due)
-	}
-	return applied, err
+	return false, busy()
 }
 
 // swapInLine makes the changes that some lists, which are all to one line, in one write of its head.

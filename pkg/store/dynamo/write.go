@@ -46,6 +46,13 @@ func (w *write) atVersion(read item) {
 	w.condition, w.values[":seen"] = "v = :seen", read[attrVersion]
 }
 
+// atVersionAndExpiry is atVersion for an item that exists, and whose expiry must not have changed.
+func (w *write) atVersionAndExpiry(read item) {
+	w.atVersion(read)
+	w.condition += " AND x = :expires"
+	w.values[":expires"] = read[attrExpires]
+}
+
 // apply reports whether the write was applied, by this try or an earlier one.
 func (s *Store) apply(ctx context.Context, w write) (bool, error) {
 	_, applied, err := s.update(ctx, w, types.ReturnValueNone)

@@ -94,7 +94,7 @@ func (t *tx) appendItem(item *store.Item) error {
 		target := &to.targets[i]
 		e := entry{
 			position: at, key: item.Key, payload: body,
-			expires: toExpiry(target.Expires), repeatUntil: toMillis(item.RepeatUntil),
+			expires: toExpiry(target.Expires), repeatUntil: toMillis(item.RepeatUntil), firstDue: never,
 		}
 		e.setState(target.State, t.now)
 		if err := t.insert(t.lane(target.Lane), &e); err != nil {
@@ -158,8 +158,13 @@ func (t *tx) laneHolds(l *lane, id model.ID) (offset int64, held bool, err error
 	case e != nil && e.expires > t.now:
 		return e.offset, true, nil
 	case e != nil:
-		return 0, false, t.remove(l, e)
+		return 0, false, t.removeExpired(l, e)
 	}
+	return t.lastRemoved(l, id)
+}
+
+// lastRemoved reports whether the ID was removed and must not come back yet, and its offset then.
+func (t *tx) lastRemoved(l *lane, id model.ID) (offset int64, guarded bool, err error) {
 	marker, err := readStamp(t.reader(), sectionMarker.idKey(l.id, id))
 	return marker.offset, marker.expires > t.now, err
 }

@@ -62,6 +62,14 @@ func (d *decoder) number() int64 {
 	return n
 }
 
+// addedNumber reads a number that older values lack, which then is 0.
+func (d *decoder) addedNumber() int64 {
+	if len(d.rest) == 0 {
+		return 0
+	}
+	return d.number()
+}
+
 // byteIn reads a byte that must be from low to high.
 func (d *decoder) byteIn(low, high byte) byte {
 	field := d.take(1)

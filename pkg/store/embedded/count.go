@@ -20,14 +20,16 @@ type census struct {
 	totals   totals
 	kind     perishable
 	floor    model.ID // raised to the lowest ID that is found
+	undated  model.ID // likewise, for lane.undated
+	fronts   []slot   // no later than the first slot of each priority
 
 	live    [classes]int64
 	expired int64
 	oldest  time.Time
 }
 
-// Count implements store.Lanes. It is exact up to 10,000 entries. Beyond that, the total may include
-// expired entries that have not been cleared yet, and Capped says if any figure is in doubt.
+// Count implements store.Lanes. It is exact up to 10,000 live entries. Expired ones that lie beyond
+// those count as live until they are cleared, and Capped says if any figure is in doubt.
 func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.Counts, error) {
 	return s.count(ctx, now, lane, perishableEntries, (*census).countLane)
 }
@@ -49,6 +51,12 @@ func (s *Store) count(
 		floor := &l.floors[kind]
 		err := e.withLane(c.now, id, func(t *tx, _ *lane) error {
 			c.snapshot, c.totals, c.floor, floor.added = t.db.NewSnapshot(), l.totals, floor.id, lastID
+			c.undated, l.undated.added = l.undated.id, lastID
+			for _, w := range l.whole.windows {
+				if first, ok := w.first(); ok {
+					c.fronts = append(c.fronts, first)
+				}
+			}
 			return nil
 		})
 		if err != nil {
@@ -58,7 +66,7 @@ func (s *Store) count(
 		counts, err := count(&c)
 		l.Lock()
 		defer l.Unlock()
-		floor.id = lowerID(c.floor, floor.added)
+		floor.id, l.undated.id = lowerID(c.floor, floor.added), lowerID(c.undated, l.undated.added)
 		return counts, err
 	})
 }
@@ -66,27 +74,32 @@ func (s *Store) count(
 func (c *census) mayHoldExpired() bool { return c.totals.firstExpiry[c.kind] <= c.now }
 
 func (c *census) counts(byClass [classes]int64, capped bool) model.Counts {
-	return model.Counts{
+	counts := model.Counts{
 		Active: byClass[classActive], Inactive: byClass[classInactive], Delayed: byClass[classDelayed],
 		Capped: capped, Oldest: c.oldest,
 	}
+	if c.kind == perishableEntries {
+		counts.Expired = c.totals.expired + c.expired
+	}
+	return counts
 }
 
-// survey reads a section of the given size in order of ID: all of it, or up to the first live value.
-func (c *census) survey(size int64, all bool) error {
+// read counts a section of the given size in order of ID, until it has met most live values. It
+// reports whether that was all of them.
+func (c *census) read(size, most int64) (all bool, err error) {
 	if size <= 0 {
-		return nil
+		return true, nil
 	}
 	s, seen := perishableSections[c.kind], int64(0)
-	_, err := walk(c.snapshot, s.idKey(c.owner, c.floor), s.end(c.owner), func(key, value []byte) (bool, error) {
+	_, err = walk(c.snapshot, s.idKey(c.owner, c.floor), s.end(c.owner), func(key, value []byte) (bool, error) {
 		id := trailingID(key)
 		if seen++; seen == 1 {
 			c.floor = id
 		}
 		err := c.note(id, value)
-		return seen < min(size, countLimit) && (all || c.oldest.IsZero()), err
+		return seen < size && seen-c.expired < most, err
 	})
-	return err
+	return seen == size || seen-c.expired < most, err
 }
 
 func (c *census) note(id model.ID, value []byte) error {
@@ -95,33 +108,37 @@ func (c *census) note(id model.ID, value []byte) error {
 		c.expired++
 		return err
 	}
-	if c.oldest.IsZero() {
-		c.oldest = id.Time()
-	}
 	if c.kind == perishableLog {
-		c.live[classActive]++
+		c.noteTime(id.Time())
 		return nil
 	}
 	e, err := decodeEntry(id, value)
 	c.live[e.classAt(c.now)]++
+	c.noteAge(e)
 	return err
 }
 
 func (c *census) countLog() (model.Counts, error) {
-	size := c.totals.logged
-	exact := size <= countLimit
-	err := c.survey(size, exact && c.mayHoldExpired())
-	return c.counts([classes]int64{classActive: size - c.expired}, !exact && c.mayHoldExpired()), err
+	size, most := c.totals.logged, int64(1)
+	if c.mayHoldExpired() && size <= countLimit {
+		most = countLimit
+	}
+	all, err := c.read(size, most)
+	return c.counts([classes]int64{classActive: size - c.expired}, !all && c.mayHoldExpired()), err
 }
 
 func (c *census) countLane() (model.Counts, error) {
-	size := c.totals.entries()
-	if size == c.totals.byClass[classActive] && !c.mayHoldExpired() {
-		err := c.survey(size, false)
-		return c.counts(c.totals.byClass, false), err
+	size, most := c.totals.entries(), int64(1)
+	allActive := size == c.totals.byClass[classActive]
+	if c.mayHoldExpired() || !allActive && size <= countLimit {
+		most = countLimit
 	}
-	if err := c.survey(size, size <= countLimit); err != nil || size <= countLimit {
+	all, err := c.read(size, most)
+	if err != nil || all {
 		return c.counts(c.live, false), err
+	}
+	if err := c.findOldest(); err != nil || allActive && !c.mayHoldExpired() {
+		return c.counts(c.totals.byClass, false), err
 	}
 	byClass, exact, err := c.estimate()
 	for class, expired := classActive, c.expired; class < classes; class++ {

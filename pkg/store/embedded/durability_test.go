@@ -243,7 +243,7 @@ func TestNothingIsReportedBeforeItIsDurable(t *testing.T) {
 		})
 		start(map[string]func() error{
 			"repeat":      appendItem,
-			"Get":         func() error { return errOf(r.Get(ctx, began, r.lane, item.ID)) },
+			"Get":         func() error { return errOf(r.Get(ctx, began, r.lane, store.Ref{ID: item.ID})) },
 			"Swap":        func() error { return errOf(r.trySettle([]store.Entry{{}})) },
 			"NextOffset":  func() error { return errOf(r.NextOffset(ctx, began, log, "k")) },
 			"GetRecord":   func() error { return errOf(r.GetRecord(ctx, began, "s", "n")) },

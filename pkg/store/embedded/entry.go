@@ -19,6 +19,8 @@ type entry struct {
 	key         string
 	expires     millis
 	repeatUntil millis
+	// firstDue is the earliest due time that the entry has had.
+	firstDue millis
 
 	due      millis
 	received millis
@@ -38,7 +40,16 @@ func (e *entry) encode(out []byte) []byte {
 	out = appendNumbers(out, e.expires, e.repeatUntil, e.due, e.received, int64(e.attempts), e.offset)
 	out = binary.BigEndian.AppendUint64(out, e.token)
 	out = appendFlag(append(out, e.priority, byte(e.class)), e.parked)
-	return e.payload.encode(appendText(appendText(out, e.key), e.note))
+	out = e.payload.encode(appendText(appendText(out, e.key), e.note))
+	return appendNumbers(out, e.firstDue-e.usualFirstDue())
+}
+
+// usualFirstDue is what firstDue is stored relative to, and so stands in for it in older values.
+func (e *entry) usualFirstDue() millis {
+	if e.received == 0 {
+		return e.due
+	}
+	return min(e.due, toMillis(e.id.Time()))
 }
 
 // decodeEntry returns an entry whose note and payload point into value.
@@ -48,6 +59,7 @@ func decodeEntry(id model.ID, value []byte) (*entry, error) {
 	e.attempts, e.offset, e.id, e.token = int(d.number()), d.number(), id, d.uint64()
 	e.priority, e.class, e.parked = d.byteIn(1, priorities), class(d.byteIn(0, byte(classes-1))), d.flag()
 	e.key, e.note, e.payload = string(d.bytes()), d.bytes(), d.payload()
+	e.firstDue = e.usualFirstDue() + d.addedNumber()
 	return e, d.err
 }
 
@@ -86,7 +98,7 @@ func (e *entry) state() store.State {
 func (e *entry) setState(s store.State, now millis) {
 	e.due, e.priority, e.token = toMillis(s.Due), s.Priority, s.Token
 	e.attempts, e.received, e.note = s.Attempts, toMillis(s.Received), s.Note
-	e.class = e.classAt(now)
+	e.class, e.firstDue = e.classAt(now), min(e.firstDue, e.due)
 }
 
 func (e *entry) classAt(now millis) class {
@@ -99,11 +111,16 @@ func (e *entry) classAt(now millis) class {
 	return classDelayed
 }
 
-func (e *entry) export(from pebble.Reader) (store.Entry, error) {
-	data, err := e.payload.load(from)
+// is reports whether ref, which has the entry's ID, also names its place.
+func (e *entry) is(ref store.Ref) bool {
+	return e.key == ref.Key && (e.key == "" || e.offset == ref.Offset)
+}
+
+func (e *engine) export(from pebble.Reader, stored *entry) (store.Entry, error) {
+	data, err := e.loadPayload(from, &stored.payload)
 	return store.Entry{
-		Ref:   store.Ref{ID: e.id, Key: e.key, Offset: e.offset},
-		State: e.state(), Expires: time.UnixMilli(e.expires), Payload: data,
+		Ref:   store.Ref{ID: stored.id, Key: stored.key, Offset: stored.offset},
+		State: stored.state(), Expires: time.UnixMilli(stored.expires), Payload: data,
 	}, err
 }
 
@@ -112,6 +129,10 @@ func (e *entry) slot() slot {
 }
 
 func (t *tx) write(l *lane, e *entry) {
+	if !e.datedByIndex() {
+		l.undated.lower(e.id)
+		l.totals.backdated = max(l.totals.backdated, toMillis(e.id.Time())-e.firstDue)
+	}
 	t.set(sectionEntry.idKey(l.id, e.id), e.encode(t.scratch()))
 }
 
@@ -144,7 +165,7 @@ func (l *lane) tally(e *entry, delta int64) {
 
 func (t *tx) insert(l *lane, e *entry) error {
 	if l.totals.entries() == 0 {
-		l.floors[perishableEntries].id = lastID
+		l.floors[perishableEntries].id, l.undated.id = lastID, lastID
 	}
 	l.floors[perishableEntries].lower(e.id)
 	l.expects(perishableEntries, e.expires)
@@ -158,6 +179,12 @@ func (t *tx) remove(l *lane, e *entry) error {
 	t.delete(sectionEntry.idKey(l.id, e.id))
 	t.releasePayload(e.payload)
 	return t.unlink(l, e)
+}
+
+// removeExpired is remove for an entry that nobody deleted in time.
+func (t *tx) removeExpired(l *lane, e *entry) error {
+	l.totals.expired++
+	return t.remove(l, e)
 }
 
 // restate gives an entry a new state, and brings it back if it was parked.
@@ -180,7 +207,7 @@ func (t *tx) restate(l *lane, e *entry, s store.State) error {
 // retire takes an expired entry out of the way of claims.
 func (t *tx) retire(l *lane, e *entry) error {
 	if e.expires <= t.clock.horizon(t.now) {
-		return t.remove(l, e)
+		return t.removeExpired(l, e)
 	}
 	err := t.unlink(l, e)
 	e.parked = true

@@ -21,3 +21,8 @@ func (s *Store) DataKeys(ctx context.Context) ([]string, error) {
 
 // Metrics returns Pebble's.
 func (s *Store) Metrics() *pebble.Metrics { return s.engine.db.Metrics() }
+
+// LosePayloads deletes every payload that is kept apart.
+func (s *Store) LosePayloads() error {
+	return s.engine.db.DeleteRange([]byte{spaceBlob}, []byte{spaceBlob + 1}, pebble.Sync)
+}

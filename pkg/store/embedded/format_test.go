@@ -77,7 +77,9 @@ func (s sample) check(t *testing.T, archive []byte) {
 
 	logged, _, err := r.ReadLog(ctx, s.now, store.LogRead{Log: s.log, Key: "k", FromOffset: 1, Page: store.Page{Limit: 9}})
 	require.NoError(t, err)
-	require.Equal(t, []store.LogEntry{{Ref: store.Ref{ID: s.items[3].ID, Key: "k", Offset: 1}, Payload: s.items[3].Payload, Relay: []byte("relay")}}, logged)
+	require.Equal(t, []store.LogEntry{{
+		Ref: store.Ref{ID: s.items[3].ID, Key: "k", Offset: 1}, Expires: s.now.Add(day), Payload: s.items[3].Payload, Relay: []byte("relay"),
+	}}, logged)
 	next, err := r.NextOffset(ctx, s.now, s.log, "k")
 	require.NoError(t, err)
 	require.Equal(t, int64(2), next)

@@ -64,7 +64,7 @@ func TestTheJanitorFreesWhatHasExpiredAndNoMore(t *testing.T) {
 		later := r.add(r.items(1, "", 5000))
 		r.idle(time.Hour)
 		require.Equal(t, idsOf(later), r.drain())
-		require.Empty(t, r.keys())
+		require.Len(t, r.keys(), 2, "only each lane's count of expired entries stays")
 	})
 }
 
@@ -129,6 +129,6 @@ func TestALastingJumpIsBelieved(t *testing.T) {
 		r.skew = 2 * day
 		require.Empty(t, r.claim(10))
 		r.idle(time.Hour)
-		require.Empty(t, r.keys())
+		require.Len(t, r.keys(), 2, "only each lane's count of expired entries stays")
 	})
 }

@@ -43,7 +43,9 @@ type lane struct {
 	stirred  []*view            // views whose waiters must be looked at after this change
 
 	floors [perishableLog + 1]floor
-	sweeps [perishables]sweep
+	// undated is the floor of the entries that are not datedByIndex.
+	undated floor
+	sweeps  [perishables]sweep
 }
 
 // floor is an ID that nothing in a section is below. Walks start there, past older tombstones.
@@ -121,6 +123,7 @@ func (l *lane) forget() {
 	}
 	l.whole, l.subsets, l.watchers, l.stirred = view{}, nil, nil, nil
 	clear(l.floors[:])
+	l.undated = floor{}
 	l.loaded = false
 }
 

@@ -42,6 +42,13 @@ func readLogged(from pebble.Reader, log, id model.ID) (*logged, error) {
 	return decodeLogged(id, value)
 }
 
+func (e *engine) exportLogged(from pebble.Reader, g *logged) (store.LogEntry, error) {
+	data, err := e.loadPayload(from, &g.payload)
+	return store.LogEntry{
+		Ref: store.Ref{ID: g.id, Key: g.key, Offset: g.offset}, Expires: time.UnixMilli(g.expires), Payload: data, Relay: g.relay,
+	}, err
+}
+
 func (t *tx) insertLogged(l *lane, g *logged) {
 	l.totals.logged++
 	l.floors[perishableLog].lower(g.id)
@@ -64,8 +71,11 @@ func (t *tx) removeLogged(l *lane, g *logged) {
 // logHolds is laneHolds for a log.
 func (t *tx) logHolds(l *lane, id model.ID) (offset int64, held bool, err error) {
 	g, err := readLogged(t.reader(), l.id, id)
-	if err != nil || g == nil {
+	if err != nil {
 		return 0, false, err
+	}
+	if g == nil {
+		return t.lastRemoved(l, id)
 	}
 	if g.expires <= t.now {
 		t.removeLogged(l, g)
@@ -111,9 +121,8 @@ func (s *Store) ReadLog(ctx context.Context, now time.Time, read store.LogRead) 
 				if !p.budget.take(g.payload.size) {
 					return false, nil
 				}
-				data, err := g.payload.load(from)
-				ref := store.Ref{ID: g.id, Key: g.key, Offset: g.offset}
-				entries = append(entries, store.LogEntry{Ref: ref, Payload: data, Relay: g.relay})
+				exported, err := e.exportLogged(from, g)
+				entries = append(entries, exported)
 				return true, err
 			})
 		})
@@ -135,6 +144,24 @@ func logSpan(read store.LogRead) span {
 		low:  sectionLog.idKey(read.Log, model.FirstID(time.UnixMilli(toMillis(read.From)))),
 		high: sectionLog.idKey(read.Log, model.FirstID(time.UnixMilli(toExpiry(read.To)))),
 	}
+}
+
+// RemoveFromLog implements store.Logs.
+func (s *Store) RemoveFromLog(ctx context.Context, now time.Time, log model.ID, ref store.Ref) (bool, error) {
+	return call(ctx, s, func(e *engine) (removed bool, err error) {
+		err = e.withLane(e.observe(now), log, func(t *tx, l *lane) error {
+			t.reports = true
+			g, err := readLogged(t.db, log, ref.ID)
+			if err != nil || g == nil || g.expires <= t.now {
+				return err
+			}
+			t.setStamp(l, perishableMarkers, sectionMarker.idKey(log, g.id), stamp{expires: g.expires, offset: g.offset})
+			t.removeLogged(l, g)
+			removed = true
+			return nil
+		})
+		return removed, err
+	})
 }
 
 // NextOffset implements store.Logs.

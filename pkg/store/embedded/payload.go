@@ -1,7 +1,6 @@
 package embedded
 
 import (
-	"fmt"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -48,13 +47,15 @@ func (d *decoder) payload() payload {
 	return payload{place: place, size: int(d.number()), blob: d.id()}
 }
 
-func (p *payload) load(from pebble.Reader) ([]byte, error) {
+// loadPayload returns nothing for a payload that is lost for good, so that it holds up no other.
+func (e *engine) loadPayload(from pebble.Reader, p *payload) ([]byte, error) {
 	if p.place == payloadInline {
 		return p.inline, nil
 	}
 	value, err := read(from, globalKey(spaceBlob, p.blob))
-	if err == nil && len(value) != p.size {
-		err = fmt.Errorf("%w: payload %s is missing", ErrDamaged, p.blob)
+	if pebble.IsCorruptionError(err) || err == nil && len(value) != p.size {
+		e.logger.Error("a stored payload is missing or damaged", "payload", p.blob, "error", err)
+		return nil, nil
 	}
 	return value, err
 }

@@ -95,6 +95,7 @@ func (s *Store) Scan(ctx context.Context, now time.Time, scan store.Scan) (entri
 
 type scanning struct {
 	*pager
+	engine   *engine
 	scan     store.Scan
 	now      millis
 	snapshot *pebble.Snapshot
@@ -105,7 +106,7 @@ type scanning struct {
 
 // plan notes where the live keys begin, so that the reading can be done without the lane's lock.
 func (sc *scanning) plan(t *tx, l *lane) error {
-	sc.now, sc.snapshot = t.now, t.db.NewSnapshot()
+	sc.engine, sc.now, sc.snapshot = t.engine, t.now, t.db.NewSnapshot()
 	for _, w := range l.whole.windows {
 		if first, ok := w.first(); ok && l.totals.entries() > l.totals.keyed {
 			end := slot{priority: first.priority + 1}
@@ -150,7 +151,7 @@ func (sc *scanning) add(e *entry) (more bool, err error) {
 	if !sc.budget.take(e.payload.size) {
 		return false, nil
 	}
-	exported, err := e.export(sc.snapshot)
+	exported, err := sc.engine.export(sc.snapshot, e)
 	sc.entries = append(sc.entries, exported)
 	return true, err
 }

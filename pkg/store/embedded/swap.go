@@ -39,11 +39,8 @@ func (s *Store) Swap(ctx context.Context, now time.Time, laneID model.ID, change
 
 func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, error) {
 	e, err := readEntry(from, l.id, change.ID)
-	if err != nil || e == nil || e.expires <= t.now || e.token != change.Token {
+	if err != nil || e == nil || e.expires <= t.now || e.token != change.Token || !e.is(change.Ref) {
 		return false, err
-	}
-	if e.key != change.Key || e.key != "" && e.offset != change.Offset {
-		return false, nil
 	}
 	if !change.Settle {
 		return true, t.restate(l, e, change.State)
@@ -55,15 +52,15 @@ func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, erro
 }
 
 // Get implements store.Lanes.
-func (s *Store) Get(ctx context.Context, now time.Time, laneID, id model.ID) (*store.Entry, error) {
+func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref store.Ref) (*store.Entry, error) {
 	return call(ctx, s, func(e *engine) (found *store.Entry, err error) {
 		err = e.withLane(e.observe(now), laneID, func(t *tx, _ *lane) error {
 			t.reports = true
-			stored, err := readEntry(t.db, laneID, id)
-			if err != nil || stored == nil || stored.key != "" || stored.expires <= t.now {
+			stored, err := readEntry(t.db, laneID, ref.ID)
+			if err != nil || stored == nil || !stored.is(ref) || stored.expires <= t.now {
 				return err
 			}
-			exported, err := stored.export(t.db)
+			exported, err := e.export(t.db, stored)
 			found = &exported
 			return err
 		})

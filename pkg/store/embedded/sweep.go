@@ -158,7 +158,7 @@ func (t *tx) destroy(l *lane, p perishable, key, value []byte) error {
 		if err != nil {
 			return err
 		}
-		return t.remove(l, e)
+		return t.removeExpired(l, e)
 	case perishableLog:
 		g, err := decodeLogged(trailingID(key), value)
 		if err == nil {

@@ -35,6 +35,10 @@ type totals struct {
 	// parkedUntil is no earlier than the expiry of any parked entry.
 	parkedUntil millis
 	dropped     bool
+	// expired counts the entries that were cleared away after they had expired.
+	expired int64
+	// backdated is the most by which an entry that is not datedByIndex was due before its ID's time.
+	backdated millis
 }
 
 var noTotals = totals{firstExpiry: [perishables]millis{never, never, never, never}}
@@ -46,7 +50,10 @@ func (t *totals) entries() int64 {
 // tidy forgets what was known about sections that are now empty.
 func (t *totals) tidy() {
 	if t.entries() == 0 {
-		t.priorities, t.parkedUntil, t.firstExpiry[perishableEntries] = 0, 0, never
+		t.priorities, t.parkedUntil, t.backdated, t.firstExpiry[perishableEntries] = 0, 0, 0, never
+	}
+	if t.dropped {
+		t.expired = 0
 	}
 	if t.logged == 0 {
 		t.firstExpiry[perishableLog] = never
@@ -57,7 +64,8 @@ func (t *totals) encode(out []byte) []byte {
 	out = appendNumbers(out, t.byClass[:]...)
 	out = appendNumbers(out, t.keyed, t.logged, t.priorities)
 	out = appendNumbers(out, t.firstExpiry[:]...)
-	return appendFlag(appendNumbers(out, t.parkedUntil), t.dropped)
+	out = appendFlag(appendNumbers(out, t.parkedUntil), t.dropped)
+	return appendNumbers(out, t.expired, t.backdated)
 }
 
 func decodeTotals(value []byte) (t totals, err error) {
@@ -70,5 +78,6 @@ func decodeTotals(value []byte) (t totals, err error) {
 		t.firstExpiry[p] = d.number()
 	}
 	t.parkedUntil, t.dropped = d.number(), d.flag()
+	t.expired, t.backdated = d.addedNumber(), d.addedNumber()
 	return t, d.err
 }

@@ -107,7 +107,7 @@ var appendCases = cases{
 			r.pass(time.Hour - tick)
 			r.append(item)
 			r.drain()
-			require.Nil(r, r.get(item.ID))
+			require.Nil(r, r.find(refOf(item)))
 		}
 		r.requireCounts(model.Counts{})
 	},
@@ -165,7 +165,7 @@ var appendCases = cases{
 		item.ID = old.ID
 		r.append(item)
 		r.requirePayload(item.Payload, r.drain(item)[0].Payload)
-		r.requireCounts(model.Counts{Inactive: 1})
+		r.requireCounts(model.Counts{Inactive: 1, Expired: anyNumber})
 	},
 	"draws offsets for each key in the order given": func(r *rig) {
 		a, b := keyed("a"), keyed("b")

@@ -143,7 +143,7 @@ var swapCases = cases{
 			r.settle(entry)
 			require.Equal(r, []bool{false}, r.swap(settling(entry)))
 			require.Equal(r, []bool{false}, r.swap(moving(entry, r.now)))
-			require.Nil(r, r.get(entry.ID))
+			require.Nil(r, r.find(entry.Ref))
 			r.pass(2 * lease)
 			r.drain()
 		}
@@ -211,7 +211,7 @@ var swapCases = cases{
 		entries := r.drain(r.add(expiringIn(time.Second)), r.add(keyed("k"), expiringIn(time.Second)))
 		r.pass(time.Second)
 		for _, entry := range entries {
-			require.Nil(r, r.get(entry.ID))
+			require.Nil(r, r.find(entry.Ref))
 			require.Equal(r, []bool{false}, r.swap(moving(entry, r.now)))
 			require.Equal(r, []bool{false}, r.swap(settling(entry)))
 		}
@@ -229,6 +229,18 @@ var swapCases = cases{
 			})
 			require.ElementsMatch(r, []bool{true, false, false, false, false, false}, won)
 		}
+	},
+	"Get follows an entry in a line": func(r *rig) {
+		items := r.addMany(2, keyed("k"), sized(2000))
+		r.requireState(items[1].Targets[0].State, r.find(refOf(items[1])).State)
+		entry := r.drainRun(store.Claim{Max: 1}, items[0])[0]
+		r.requireState(entry.State, r.find(entry.Ref).State)
+		r.requirePayload(items[0].Payload, r.find(entry.Ref).Payload)
+		change := moving(entry, r.now.Add(time.Hour))
+		r.apply(change)
+		r.requireState(change.State, r.find(entry.Ref).State)
+		require.Nil(r, r.get(entry.ID))
+		require.Nil(r, r.find(store.Ref{ID: entry.ID, Key: "k", Offset: 1}))
 	},
 	"Get knows only its own lane": func(r *rig) {
 		item := r.add()

@@ -53,6 +53,7 @@ var logCases = cases{
 			item := slices.Concat(items, items[1:])[i]
 			require.Equal(r, refOf(item), entry.Ref)
 			require.Equal(r, string(item.Log.Relay), string(entry.Relay))
+			r.requireTime(item.Log.Expires, entry.Expires)
 			r.requirePayload(item.Payload, entry.Payload)
 		}
 	},
@@ -104,6 +105,32 @@ var logCases = cases{
 		r.requireLog(store.LogRead{}, items...)
 		r.requireLog(store.LogRead{Key: "k"}, items[1])
 		r.requireLogSize(2)
+	},
+	"removes an entry once, and for good": func(r *rig) {
+		for _, key := range []string{"", "k"} {
+			r.log = r.newID()
+			items := r.addMany(2, keyed(key), sized(20_000), loggedFor(lifetime), repeatableFor(time.Hour))
+			removed := make([]bool, 4)
+			r.race(len(removed), func(i int) (err error) {
+				removed[i], err = r.store.RemoveFromLog(r.Context(), r.now, r.log, refOf(items[0]))
+				return err
+			})
+			require.ElementsMatch(r, []bool{true, false, false, false}, removed)
+			require.Equal(r, offsets(items), offsets(r.append(items...)))
+			r.requireLog(store.LogRead{}, items[1])
+			r.requireLog(store.LogRead{Key: key}, items[1])
+			r.requireLogSize(1)
+			r.requirePayload(items[0].Payload, r.find(refOf(items[0])).Payload)
+		}
+	},
+	"removes nothing that is absent or has expired": func(r *rig) {
+		expired := r.add(loggedFor(time.Minute))
+		r.pass(time.Minute)
+		for _, ref := range []store.Ref{refOf(expired), {ID: r.newID()}} {
+			removed, err := r.store.RemoveFromLog(r.Context(), r.now, r.log, ref)
+			require.NoError(r, err)
+			require.False(r, removed)
+		}
 	},
 	"leaves out what has expired": func(r *rig) {
 		r.addMany(3, keyed("k"), loggedFor(time.Minute))

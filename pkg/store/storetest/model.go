@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -35,7 +36,7 @@ var steps = rapid.Custom(func(t *rapid.T) step {
 	// Repeats weight the choice, as does rapid's liking for early elements.
 	actions := []func(*history, step){
 		(*history).append, (*history).claim, (*history).settle, (*history).wait, (*history).move, (*history).claim,
-		(*history).settle, (*history).append, (*history).repeat, (*history).inspect, (*history).insert,
+		(*history).settle, (*history).append, (*history).repeat, (*history).inspect, (*history).insert, (*history).retain,
 	}
 	return step{
 		action:   rapid.SampledFrom(actions).Draw(t, "action"),
@@ -58,7 +59,7 @@ func modelCases() cases {
 			if r.store.Shared() {
 				plan = plan[:sharedModelSteps]
 			}
-			h := &history{rig: r}
+			h := &history{rig: r, shortened: map[model.ID]bool{}, want: reference{firstDue: map[model.ID]time.Time{}}}
 			for _, s := range plan {
 				s.action(h, s)
 			}
@@ -74,7 +75,8 @@ type history struct {
 	want     reference
 	appended []store.Item
 	// leases are all that were ever given, so that stale tokens are tried too.
-	leases []store.Entry
+	leases    []store.Entry
+	shortened map[model.ID]bool
 }
 
 // recent picks one of the last few of a list.
@@ -103,7 +105,8 @@ func (h *history) repeat(s step) {
 	if len(h.appended) == 0 {
 		return
 	}
-	if item := recent(h.appended, s); item.RepeatUntil.After(h.now) {
+	// An entry that has expired early makes way for its ID.
+	if item := recent(h.appended, s); item.RepeatUntil.After(h.now) && !h.shortened[item.ID] {
 		h.rig.append(item)
 	}
 }
@@ -111,6 +114,20 @@ func (h *history) repeat(s step) {
 func (h *history) wait(s step) {
 	h.pass(s.delay)
 	h.want.expire(h.now)
+}
+
+// retain gives the entries of one key a life that counts from when they were made.
+func (h *history) retain(s step) {
+	expiry := func(e store.Entry) time.Time {
+		if e.Key != s.key {
+			return e.Expires
+		}
+		expires := e.ID.Time().Add(s.life)
+		h.shortened[e.ID] = h.shortened[e.ID] || expires.Before(e.Expires)
+		return expires
+	}
+	h.rig.retain(store.Retain{Page: store.Page{Limit: 10 * s.count}, Expiry: expiry})
+	h.want.retain(h.now, expiry)
 }
 
 func (h *history) claim(s step) {
@@ -183,7 +200,9 @@ func (h *history) inspect(s step) {
 	h.requireCounts(h.want.counts(h.now))
 	items := mapped(h.want.entries, func(e store.Entry) store.Item { return store.Item{ID: e.ID} })
 	for _, entry := range h.requireScan(store.Scan{Page: store.Page{Limit: 10 * s.count}}, items...) {
-		h.requireState(h.want.entries[h.want.index(entry.ID)].State, entry.State)
+		want := h.want.entries[h.want.index(entry.ID)]
+		h.requireState(want.State, entry.State)
+		h.requireTime(want.Expires, entry.Expires)
 	}
 }
 

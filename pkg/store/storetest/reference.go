@@ -11,10 +11,15 @@ import (
 
 // reference is a lane as the port describes it, written to be plainly right: its live entries, in
 // order of offset and ID.
-type reference struct{ entries []store.Entry }
+type reference struct {
+	entries  []store.Entry
+	firstDue map[model.ID]time.Time
+	expired  int64
+}
 
 func (m *reference) add(item store.Item) {
 	target := item.Targets[0]
+	m.firstDue[item.ID] = target.State.Due
 	m.entries = append(m.entries, store.Entry{Ref: refOf(item), State: target.State, Expires: target.Expires, Payload: item.Payload})
 	slices.SortFunc(m.entries, func(a, b store.Entry) int {
 		return cmp.Or(cmp.Compare(a.Offset, b.Offset), a.ID.Compare(b.ID))
@@ -22,7 +27,16 @@ func (m *reference) add(item store.Item) {
 }
 
 func (m *reference) expire(now time.Time) {
+	before := len(m.entries)
 	m.entries = slices.DeleteFunc(m.entries, func(e store.Entry) bool { return !e.Expires.After(now) })
+	m.expired += int64(before - len(m.entries))
+}
+
+func (m *reference) retain(now time.Time, expiry func(store.Entry) time.Time) {
+	for i, e := range m.entries {
+		m.entries[i].Expires = expiry(e)
+	}
+	m.expire(now)
 }
 
 func (m *reference) index(id model.ID) int {
@@ -38,6 +52,7 @@ func (m *reference) swap(change store.Change) bool {
 		m.entries = slices.Delete(m.entries, i, i+1)
 	default:
 		m.entries[i].State = change.State
+		m.firstDue[change.ID] = model.Earlier(m.firstDue[change.ID], change.State.Due)
 	}
 	return true
 }
@@ -68,7 +83,8 @@ func (m *reference) leaders(now time.Time, from store.Selection) []store.Entry {
 	return leaders
 }
 
-func (m *reference) counts(now time.Time) (counts model.Counts) {
+func (m *reference) counts(now time.Time) model.Counts {
+	counts := model.Counts{Expired: m.expired}
 	for _, e := range m.entries {
 		switch {
 		case !e.Due.After(now):
@@ -77,9 +93,10 @@ func (m *reference) counts(now time.Time) (counts model.Counts) {
 			counts.Inactive++
 		default:
 			counts.Delayed++
+			continue
 		}
-		if counts.Oldest.IsZero() || e.ID.Time().Before(counts.Oldest) {
-			counts.Oldest = e.ID.Time()
+		if counts.Oldest.IsZero() || m.firstDue[e.ID].Before(counts.Oldest) {
+			counts.Oldest = m.firstDue[e.ID]
 		}
 	}
 	return counts

@@ -230,9 +230,15 @@ func (r *rig) settle(entries ...store.Entry) {
 	r.apply(mapped(entries, settling)...)
 }
 
+// get returns an entry without a key.
 func (r *rig) get(id model.ID) *store.Entry {
 	r.Helper()
-	entry, err := r.store.Get(r.Context(), r.now, r.lane, id)
+	return r.find(store.Ref{ID: id})
+}
+
+func (r *rig) find(ref store.Ref) *store.Entry {
+	r.Helper()
+	entry, err := r.store.Get(r.Context(), r.now, r.lane, ref)
 	require.NoError(r, err)
 	return entry
 }

@@ -55,6 +55,9 @@ func (r *rig) requireScan(scan store.Scan, want ...store.Item) (got []store.Entr
 	return got
 }
 
+// anyNumber as the wanted Expired leaves it unchecked.
+const anyNumber = -1
+
 // requireCounts checks the lane's counts, and Oldest only if it is wanted or there are no entries.
 func (r *rig) requireCounts(want model.Counts) {
 	r.Helper()
@@ -66,6 +69,9 @@ func (r *rig) requireCounts(want model.Counts) {
 		require.NoError(r, err)
 		if got.Oldest = got.Oldest.UTC(); want.Oldest.IsZero() && want.Total() > 0 {
 			got.Oldest = want.Oldest
+		}
+		if want.Expired == anyNumber {
+			got.Expired = anyNumber
 		}
 		return got == want
 	})
@@ -165,9 +171,47 @@ var countCases = cases{
 		sent := r.now
 		r.add()
 		r.pass(time.Minute)
-		r.requireCounts(model.Counts{Active: 1, Oldest: sent})
+		r.requireCounts(model.Counts{Active: 1, Oldest: sent, Expired: 2})
 		r.pass(lifetime)
-		r.requireCounts(model.Counts{})
+		r.requireCounts(model.Counts{Expired: 3})
+	},
+	"counts what has expired once, whoever meets it first": func(r *rig) {
+		r.settle(r.drain(r.add(expiringIn(time.Minute)))...)
+		for round := range int64(2) {
+			r.addMany(3, expiringIn(time.Minute))
+			r.add(keyed("k"), expiringIn(time.Minute))
+			r.pass(time.Minute)
+			if round == 0 {
+				r.drain()
+			}
+			r.requireCounts(model.Counts{Expired: 4 * (round + 1)})
+			r.drain()
+			r.requireCounts(model.Counts{Expired: 4 * (round + 1)})
+		}
+	},
+	"dates an entry from when it was first due": func(r *rig) {
+		for _, key := range []string{"", "k"} {
+			r := r.on(r.newID())
+			item, due := r.add(keyed(key), dueIn(time.Hour)), r.now.Add(time.Hour)
+			r.add(dueIn(10 * time.Hour))
+			counts, err := r.store.Count(r.Context(), r.now, r.lane)
+			require.NoError(r, err)
+			require.Zero(r, counts.Oldest)
+			r.pass(2 * time.Hour)
+			r.requireCounts(model.Counts{Active: 1, Delayed: 1, Oldest: due})
+			entry := r.drain(item)[0]
+			r.requireCounts(model.Counts{Inactive: 1, Delayed: 1, Oldest: due})
+			handBack := moving(entry, r.now)
+			handBack.State.Received = time.Time{}
+			r.apply(handBack)
+			r.requireCounts(model.Counts{Active: 1, Delayed: 1, Oldest: due})
+		}
+	},
+	"dates an entry that was due before its ID was made": func(r *rig) {
+		r.add(keyed("k"))
+		r.pass(time.Second)
+		r.append(r.item(keyed("k")), r.item(keyed("k"), dueIn(-time.Hour)))
+		r.requireCounts(model.Counts{Active: 3, Oldest: r.now.Add(-time.Hour)})
 	},
 	"finds an old ID that comes late": func(r *rig) {
 		old, sent := r.item(priority(16)), r.now

@@ -18,7 +18,8 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	t.Helper()
 	groups := map[string]cases{
 		"Append": appendCases, "Claim": claimCases, "Swap": swapCases, "Line": lineCases, "Scan": scanCases,
-		"Count": countCases, "Wait": waitCases, "Log": logCases, "Catalog": catalogCases, "Model": modelCases(),
+		"Count": countCases, "Wait": waitCases, "Log": logCases, "Catalog": catalogCases,
+		"Retain": retainCases, "Model": modelCases(),
 	}
 	for group, checks := range groups {
 		t.Run(group, func(t *testing.T) {
