@@ -10,36 +10,30 @@ import (
 
 type keyCommands struct {
 	Create createKeyCommand `cmd:"" help:"Create a key, and print its secret once."`
-	Existing[keyFlags, wire.KeySettings, wire.Key]
+	Existing[keyKind, wire.KeySettings, wire.Key]
 }
 
-type keyFlags struct {
-	Role    *string `placeholder:"consumer|producer|admin" help:"What the key may do."`
-	Prefix  *string `help:"Limits the key to queues and topics whose names start with this."`
-	Account *string `placeholder:"ID" help:"By default the caller's. Only the root key names another."`
-}
+type keyKind struct{}
 
-func (f keyFlags) settings() (wire.KeySettings, error) { return wire.KeySettings(f), nil }
-
-func (keyFlags) resource(api *client.Client, id string) (client.Resource[wire.KeySettings, wire.Key], error) {
+func (keyKind) resource(api *client.Client, id string) (client.Resource[wire.KeySettings, wire.Key], error) {
 	return api.Key(id), nil
 }
 
-func (keyFlags) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Key, error] {
+func (keyKind) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Key, error] {
 	return api.Keys(options).All(ctx)
 }
 
-func (keyFlags) layout() layout[wire.Key] {
+func (keyKind) layout() layout[wire.Key] {
 	return layout[wire.Key]{[]any{"KEY", "ACCOUNT", "ROLE", "PREFIX", "CREATED"}, func(k *wire.Key) []any {
 		return []any{k.ID, k.Account, k.Role, k.Prefix, k.Created}
 	}}
 }
 
-func (keyFlags) loss() string { return "revoke the key %s" }
+func (keyKind) loss() string { return "revoke the key %s" }
 
 type createKeyCommand struct {
-	ID    string   `arg:"" optional:"" help:"The key's id. By default it is generated."`
-	Flags keyFlags `embed:""`
+	ID    string                         `arg:"" optional:"" help:"The key's id. By default it is generated."`
+	Flags settingFlags[wire.KeySettings] `embed:""`
 	Remote
 }
 
@@ -52,7 +46,7 @@ func (c *createKeyCommand) Run(ctx context.Context, streams Streams) error {
 	if c.ID != "" {
 		create = api.Key(c.ID).Create
 	}
-	key, err := create(ctx, wire.KeySettings(c.Flags))
+	key, err := create(ctx, c.Flags.given())
 	if err != nil {
 		return err
 	}
@@ -75,33 +69,27 @@ func (r *Remote) printPut(streams Streams, resource any) error {
 }
 
 type templateCommands struct {
-	Create createCommand[templateFlags, wire.TemplateSettings, wire.Template] `cmd:"" help:"Create a template."`
-	Existing[templateFlags, wire.TemplateSettings, wire.Template]
+	Create createCommand[templateKind, wire.TemplateSettings, wire.Template] `cmd:"" help:"Create a template."`
+	Existing[templateKind, wire.TemplateSettings, wire.Template]
 }
 
-type templateFlags struct {
-	Text *string `help:"The text of the SMS, with $${name} fields. Needed on creation."`
-}
+type templateKind struct{}
 
-func (f templateFlags) settings() (wire.TemplateSettings, error) {
-	return wire.TemplateSettings(f), nil
-}
-
-func (templateFlags) resource(api *client.Client, code string) (client.Resource[wire.TemplateSettings, wire.Template], error) {
+func (templateKind) resource(api *client.Client, code string) (client.Resource[wire.TemplateSettings, wire.Template], error) {
 	return api.Template(code), nil
 }
 
-func (templateFlags) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Template, error] {
+func (templateKind) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Template, error] {
 	return api.Templates(options).All(ctx)
 }
 
-func (templateFlags) layout() layout[wire.Template] {
+func (templateKind) layout() layout[wire.Template] {
 	return layout[wire.Template]{[]any{"TEMPLATE", "TEXT"}, func(t *wire.Template) []any {
 		return []any{t.Name, brief(showCell(t.Text))}
 	}}
 }
 
-func (templateFlags) loss() string { return "delete the SMS template %s" }
+func (templateKind) loss() string { return "delete the SMS template %s" }
 
 type whoamiCommand struct{ Remote }
 

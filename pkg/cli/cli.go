@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"reflect"
 	"strings"
 
 	"github.com/alecthomas/kong"
@@ -59,13 +60,16 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 		args = []string{"--help"}
 	}
 	helped := false
-	parser := kong.Must(&root{},
+	commands := &root{}
+	declareFlags(reflect.ValueOf(commands).Elem())
+	parser := kong.Must(commands,
 		kong.Name("kurir"), kong.Description("Message queues and topic push."),
 		kong.Writers(streams.Out, streams.Err), kong.Exit(func(int) { helped = true }),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(streams),
 	)
-	if kongplete.Complete(parser); helped {
+	kongplete.Complete(parser)
+	if helped {
 		return exitOK
 	}
 	command, err := parser.Parse(args)

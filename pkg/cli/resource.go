@@ -11,9 +11,8 @@ import (
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
-// kind is the flags of a resource R with settings S. Its zero value serves the commands without flags.
+// kind is what the commands need to know of a resource R with settings S. It may also be ownFlags.
 type kind[S, R any] interface {
-	settings() (S, error)
 	resource(api *client.Client, name string) (client.Resource[S, R], error)
 	// list takes the start of the names, which for a topic's parts is TOPIC or TOPIC/START.
 	list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[R, error]
@@ -23,12 +22,15 @@ type kind[S, R any] interface {
 }
 
 var (
-	_ kind[wire.QueueSettings, wire.Queue]               = queueFlags{}
-	_ kind[wire.TopicSettings, wire.Topic]               = topicFlags{}
-	_ kind[wire.SubscriptionSettings, wire.Subscription] = subscriptionFlags{}
-	_ kind[wire.GroupSettings, wire.Group]               = groupFlags{}
-	_ kind[wire.KeySettings, wire.Key]                   = keyFlags{}
-	_ kind[wire.TemplateSettings, wire.Template]         = templateFlags{}
+	_ kind[wire.QueueSettings, wire.Queue]               = queueKind{}
+	_ kind[wire.TopicSettings, wire.Topic]               = topicKind{}
+	_ kind[wire.SubscriptionSettings, wire.Subscription] = subscriptionKind{}
+	_ kind[wire.GroupSettings, wire.Group]               = groupKind{}
+	_ kind[wire.KeySettings, wire.Key]                   = keyKind{}
+	_ kind[wire.TemplateSettings, wire.Template]         = templateKind{}
+
+	_ ownFlags[wire.SubscriptionSettings] = subscriptionKind{}
+	_ ownFlags[wire.GroupSettings]        = groupKind{}
 )
 
 // Existing holds the commands that every kind has, apart from create.
@@ -54,7 +56,7 @@ func (n *Named[K, S, R]) open() (resource client.Resource[S, R], err error) {
 	return k.resource(api, n.Name)
 }
 
-func (n *Named[K, S, R]) put(ctx context.Context, streams Streams, flags K,
+func (n *Named[K, S, R]) put(ctx context.Context, streams Streams, flags *Settings[K, S, R],
 	put func(client.Resource[S, R], context.Context, S) (R, error),
 ) error {
 	settings, err := flags.settings()
@@ -75,21 +77,21 @@ func (n *Named[K, S, R]) put(ctx context.Context, streams Streams, flags K,
 }
 
 type createCommand[K kind[S, R], S, R any] struct {
-	Flags K `embed:""`
+	Settings[K, S, R]
 	Named[K, S, R]
 }
 
 func (c *createCommand[K, S, R]) Run(ctx context.Context, streams Streams) error {
-	return c.put(ctx, streams, c.Flags, client.Resource[S, R].Create)
+	return c.put(ctx, streams, &c.Settings, client.Resource[S, R].Create)
 }
 
 type updateCommand[K kind[S, R], S, R any] struct {
-	Flags K `embed:""`
+	Settings[K, S, R]
 	Named[K, S, R]
 }
 
 func (c *updateCommand[K, S, R]) Run(ctx context.Context, streams Streams) error {
-	return c.put(ctx, streams, c.Flags, client.Resource[S, R].Update)
+	return c.put(ctx, streams, &c.Settings, client.Resource[S, R].Update)
 }
 
 type showCommand[K kind[S, R], S, R any] struct{ Named[K, S, R] }

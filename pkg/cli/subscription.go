@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"iter"
@@ -15,38 +14,21 @@ import (
 )
 
 type subscriptionCommands struct {
-	Create createCommand[subscriptionFlags, wire.SubscriptionSettings, wire.Subscription] `cmd:"" help:"Create a subscription."`
-	Existing[subscriptionFlags, wire.SubscriptionSettings, wire.Subscription]
+	Create createCommand[subscriptionKind, wire.SubscriptionSettings, wire.Subscription] `cmd:"" help:"Create a subscription."`
+	Existing[subscriptionKind, wire.SubscriptionSettings, wire.Subscription]
 	Attempts     attemptsCommand     `cmd:"" help:"List the failed pushes and their causes, newest first."`
 	Pause        pauseCommand        `cmd:"" help:"Stop pushing. Messages wait, and spend no attempts."`
 	Resume       resumeCommand       `cmd:"" help:"Push again."`
 	RotateSecret rotateSecretCommand `cmd:"" help:"Replace the signing secret, and print the new one."`
 }
 
-type subscriptionFlags struct {
-	To   *string `placeholder:"URL" help:"Where pushes go. Needed on creation."`
-	Type *string `placeholder:"http|queue|mail|sms|mobile" help:"Lets --to be a bare queue name, address, phone number or AppKey."`
+type subscriptionKind struct {
 	Filtering
-	Format        *string        `placeholder:"simplified|json|xml" help:"The envelope. By default there is none."`
-	ContentType   *string        `placeholder:"application/json" help:"The Content-Type of a push."`
-	Retry         *string        `placeholder:"exponential|backoff" help:"176 retries over a day (default), or 3 within a minute."`
-	Signing       *string        `placeholder:"standard-webhooks|mns" help:"How pushes are signed."`
-	SigningSecret *string        `placeholder:"whsec_..." help:"By default it is generated, and printed once."`
-	Header        []string       `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"Sent with each push. These replace all others; an empty one leaves none."`
-	MaxRate       *int           `placeholder:"N" help:"Pushes a second; 0 leaves the cap of the endpoint's type."`
-	Timeout       *units.Seconds `placeholder:"5s" help:"For one push."`
+	Header []string `short:"H" sep:"none" placeholder:"'NAME: VALUE'" help:"Sent with each push. These replace all others; an empty one leaves none."`
 }
 
-var retryPolicies = map[string]string{"exponential": "EXPONENTIAL_DECAY_RETRY", "backoff": "BACKOFF_RETRY"}
-
-func (f subscriptionFlags) settings() (wire.SubscriptionSettings, error) {
-	settings := wire.SubscriptionSettings{
-		Endpoint: f.To, Type: f.Type, Filter: f.filter(), Format: f.Format, ContentType: f.ContentType, Signing: f.Signing,
-		SigningSecret: f.SigningSecret, MaxRate: f.MaxRate, TimeoutSeconds: (*int64)(f.Timeout),
-	}
-	if f.Retry != nil {
-		settings.Retry = new(cmp.Or(retryPolicies[strings.ToLower(*f.Retry)], *f.Retry))
-	}
+func (f subscriptionKind) addTo(settings *wire.SubscriptionSettings) error {
+	settings.Filter = f.filter()
 	if f.Header != nil {
 		settings.Headers = map[string]string{}
 	}
@@ -56,23 +38,23 @@ func (f subscriptionFlags) settings() (wire.SubscriptionSettings, error) {
 		}
 		name, value, found := strings.Cut(header, ":")
 		if _, repeated := settings.Headers[strings.TrimSpace(name)]; !found || repeated {
-			return settings, usage("write each header once, as 'NAME: VALUE'") // it may hold a secret
+			return usage("write each header once, as 'NAME: VALUE'") // it may hold a secret
 		}
 		settings.Headers[strings.TrimSpace(name)] = strings.TrimSpace(value)
 	}
-	return settings, nil
+	return nil
 }
 
-func (subscriptionFlags) resource(api *client.Client, path string) (client.Resource[wire.SubscriptionSettings, wire.Subscription], error) {
+func (subscriptionKind) resource(api *client.Client, path string) (client.Resource[wire.SubscriptionSettings, wire.Subscription], error) {
 	topic, name, err := splitName(api, path)
 	return topic.Subscription(name).Resource, err
 }
 
-func (subscriptionFlags) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Subscription, error] {
+func (subscriptionKind) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Subscription, error] {
 	return listParts(ctx, api, options, client.Topic.Subscriptions)
 }
 
-func (subscriptionFlags) layout() layout[wire.Subscription] {
+func (subscriptionKind) layout() layout[wire.Subscription] {
 	header := slices.Concat([]any{"SUBSCRIPTION", "TO", "STATE"}, statusHeader, []any{"LAST ERROR"})
 	return layout[wire.Subscription]{header, func(s *wire.Subscription) []any {
 		var status *wire.Status
@@ -92,7 +74,7 @@ func (subscriptionFlags) layout() layout[wire.Subscription] {
 	}}
 }
 
-func (subscriptionFlags) loss() string {
+func (subscriptionKind) loss() string {
 	return "delete the subscription %s with its backlog and dead letters"
 }
 

@@ -4,38 +4,26 @@ import (
 	"context"
 	"iter"
 
-	"github.com/kurir-mq/kurir/pkg/cli/units"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 type topicCommands struct {
-	Create createCommand[topicFlags, wire.TopicSettings, wire.Topic] `cmd:"" help:"Create a topic."`
-	Existing[topicFlags, wire.TopicSettings, wire.Topic]
+	Create createCommand[topicKind, wire.TopicSettings, wire.Topic] `cmd:"" help:"Create a topic."`
+	Existing[topicKind, wire.TopicSettings, wire.Topic]
 }
 
-type topicFlags struct {
-	Type      *string        `placeholder:"normal|lite" help:"It never changes."`
-	Retention *units.Seconds `placeholder:"1d" help:"How long a message is kept, from when it is due."`
-	MaxBytes  *units.Bytes   `placeholder:"64KiB" help:"The largest body."`
-	LiteIdle  *units.Seconds `placeholder:"0s" help:"How long a Lite topic lives after its last message; 0 is for ever."`
-}
+type topicKind struct{}
 
-func (f topicFlags) settings() (wire.TopicSettings, error) {
-	return wire.TopicSettings{
-		Type: f.Type, RetentionSeconds: (*int64)(f.Retention), MaxBytes: (*int)(f.MaxBytes), LiteIdleSeconds: (*int64)(f.LiteIdle),
-	}, nil
-}
-
-func (topicFlags) resource(api *client.Client, name string) (client.Resource[wire.TopicSettings, wire.Topic], error) {
+func (topicKind) resource(api *client.Client, name string) (client.Resource[wire.TopicSettings, wire.Topic], error) {
 	return api.Topic(name).Resource, nil
 }
 
-func (topicFlags) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Topic, error] {
+func (topicKind) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Topic, error] {
 	return api.Topics(options).All(ctx)
 }
 
-func (topicFlags) layout() layout[wire.Topic] {
+func (topicKind) layout() layout[wire.Topic] {
 	return layout[wire.Topic]{[]any{"TOPIC", "TYPE", "RETAINED", "OLDEST"}, func(t *wire.Topic) []any {
 		if t.Status == nil {
 			return []any{t.Name, t.Type, "", ""}
@@ -44,7 +32,7 @@ func (topicFlags) layout() layout[wire.Topic] {
 	}}
 }
 
-func (topicFlags) loss() string {
+func (topicKind) loss() string {
 	return "delete the topic %s with its messages, subscriptions and groups"
 }
 
@@ -68,32 +56,30 @@ func (f Filtering) filter() *wire.Filter {
 }
 
 type groupCommands struct {
-	Create createCommand[groupFlags, wire.GroupSettings, wire.Group] `cmd:"" help:"Create a group."`
-	Existing[groupFlags, wire.GroupSettings, wire.Group]
+	Create createCommand[groupKind, wire.GroupSettings, wire.Group] `cmd:"" help:"Create a group."`
+	Existing[groupKind, wire.GroupSettings, wire.Group]
 }
 
-type groupFlags struct {
+type groupKind struct {
 	Filtering
-	Start       *start `placeholder:"latest|earliest|TIME" help:"Where a new group begins. A time may be a duration ago, such as 2h."`
-	MaxAttempts *int   `placeholder:"17" help:"Receives before a message is a dead letter."`
-	FIFO        *bool  `negatable:"" help:"Ask RocketMQ push consumers to work serially."`
-	Exclusive   *bool  `negatable:"" help:"Give each Lite topic to the consumer that named it last."`
+	Start *start `placeholder:"latest|earliest|TIME" help:"Where a new group begins. A time may be a duration ago, such as 2h."`
 }
 
-func (f groupFlags) settings() (wire.GroupSettings, error) {
-	return wire.GroupSettings{Filter: f.filter(), Start: (*string)(f.Start), MaxAttempts: f.MaxAttempts, FIFO: f.FIFO, Exclusive: f.Exclusive}, nil
+func (f groupKind) addTo(settings *wire.GroupSettings) error {
+	settings.Filter, settings.Start = f.filter(), (*string)(f.Start)
+	return nil
 }
 
-func (groupFlags) resource(api *client.Client, path string) (client.Resource[wire.GroupSettings, wire.Group], error) {
+func (groupKind) resource(api *client.Client, path string) (client.Resource[wire.GroupSettings, wire.Group], error) {
 	topic, name, err := splitName(api, path)
 	return topic.Group(name).Resource, err
 }
 
-func (groupFlags) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Group, error] {
+func (groupKind) list(ctx context.Context, api *client.Client, options client.ListOptions) iter.Seq2[wire.Group, error] {
 	return listParts(ctx, api, options, client.Topic.Groups)
 }
 
-func (groupFlags) layout() layout[wire.Group] {
+func (groupKind) layout() layout[wire.Group] {
 	return layout[wire.Group]{append([]any{"GROUP", "FILTER"}, statusHeader...), func(g *wire.Group) []any {
 		var status *wire.Status
 		if g.Status != nil {
@@ -103,4 +89,4 @@ func (groupFlags) layout() layout[wire.Group] {
 	}}
 }
 
-func (groupFlags) loss() string { return "delete the group %s with its backlog and dead letters" }
+func (groupKind) loss() string { return "delete the group %s with its backlog and dead letters" }

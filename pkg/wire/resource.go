@@ -26,12 +26,12 @@ type Filter struct {
 
 // QueueSettings are what a queue's owner may change.
 type QueueSettings struct {
-	VisibilitySeconds *int64  `json:"visibilitySeconds,omitzero" doc:"The length of a lease: 1 to 43200, default 30."`
-	DelaySeconds      *int64  `json:"delaySeconds,omitzero" doc:"The delay of a message that names none: up to 604800."`
-	RetentionSeconds  *int64  `json:"retentionSeconds,omitzero" doc:"From the send: 60 to a year, default 4 days."`
-	MaxBytes          *int    `json:"maxBytes,omitzero" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
-	DeadLetterQueue   *string `json:"deadLetterQueue,omitzero" doc:"Where dead letters go. Empty keeps them with this queue."`
-	MaxReceiveCount   *int    `json:"maxReceiveCount,omitzero" doc:"Receives before a message is a dead letter: up to 1000; 0 is no limit."`
+	VisibilitySeconds *int64  `json:"visibilitySeconds,omitzero" label:"Visibility" form:"main" doc:"How long a received message stays hidden from other consumers: 1 second to 12 hours, default 30 seconds."`
+	DelaySeconds      *int64  `json:"delaySeconds,omitzero" label:"Delay" doc:"The delay of a message that names none: up to 7 days."`
+	RetentionSeconds  *int64  `json:"retentionSeconds,omitzero" label:"Retention" form:"main" doc:"How long a message is kept, from its send: a minute to a year, default 4 days."`
+	MaxBytes          *int    `json:"maxBytes,omitzero" label:"Largest body" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
+	DeadLetterQueue   *string `json:"deadLetterQueue,omitzero" label:"Dead-letter queue" doc:"The queue that dead letters go to. Empty keeps them with this queue."`
+	MaxReceiveCount   *int    `json:"maxReceiveCount,omitzero" label:"Receives before a dead letter" form:"main" zero:"no limit" doc:"Receives before a message is a dead letter: up to 1000; 0 is no limit."`
 }
 
 // Queue holds messages until they are received and acknowledged.
@@ -43,10 +43,10 @@ type Queue struct {
 
 // TopicSettings are what a topic's owner may change, apart from Type.
 type TopicSettings struct {
-	Type             *string `json:"type,omitzero" enum:"normal,lite" doc:"Default normal. It never changes."`
-	RetentionSeconds *int64  `json:"retentionSeconds,omitzero" doc:"From when a message is due: 60 to a year, default a day."`
-	MaxBytes         *int    `json:"maxBytes,omitzero" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
-	LiteIdleSeconds  *int64  `json:"liteIdleSeconds,omitzero" doc:"How long a Lite topic lives after its last message; 0 is for ever."`
+	Type             *string `json:"type,omitzero" label:"Type" form:"main" enum:"normal,lite" doc:"On a lite topic each message names a Lite topic. Default normal. It never changes."`
+	RetentionSeconds *int64  `json:"retentionSeconds,omitzero" label:"Retention" form:"main" doc:"How long a message can be delivered or replayed, from when it is due: a minute to a year, default a day."`
+	MaxBytes         *int    `json:"maxBytes,omitzero" label:"Largest body" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
+	LiteIdleSeconds  *int64  `json:"liteIdleSeconds,omitzero" label:"Lite idle time" zero:"for ever" doc:"How long a Lite topic lives after its last message; 0 is for ever."`
 }
 
 // Topic hands each message to its subscriptions and groups.
@@ -63,17 +63,17 @@ type TopicStatus struct {
 
 // SubscriptionSettings are what a subscription's owner may change.
 type SubscriptionSettings struct {
-	Endpoint       *string           `json:"endpoint,omitzero" doc:"Where pushes go. Needed on creation."`
-	Type           *string           `json:"type,omitzero" enum:"http,queue,mail,sms,mobile" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
-	Format         *string           `json:"format,omitzero" enum:"SIMPLIFIED,JSON,XML" doc:"Default SIMPLIFIED, the body alone."`
-	ContentType    *string           `json:"contentType,omitzero" doc:"Default application/json, unless the format is XML."`
-	Retry          *string           `json:"retry,omitzero" enum:"EXPONENTIAL_DECAY_RETRY,BACKOFF_RETRY" doc:"Default EXPONENTIAL_DECAY_RETRY."`
-	Filter         *Filter           `json:"filter,omitzero"`
-	Signing        *string           `json:"signing,omitzero" enum:"standard-webhooks,mns" doc:"Default standard-webhooks."`
-	SigningSecret  *string           `json:"signingSecret,omitzero" doc:"If omitted on creation, it is generated and returned once."`
-	Headers        map[string]string `json:"headers,omitzero" doc:"Sent with each push, and replaced as a whole. Answers mask the values."`
-	MaxRate        *int              `json:"maxRate,omitzero" doc:"Pushes a second; 0 leaves the cap of the endpoint's type."`
-	TimeoutSeconds *int64            `json:"timeoutSeconds,omitzero" doc:"For one push: 1 to 30, default 5."`
+	Endpoint       *string           `json:"endpoint,omitzero" label:"Endpoint" form:"required" flag:"to" doc:"Where pushes go: a URL or, with its type, a queue name, mail address, phone number or AppKey. Needed on creation."`
+	Type           *string           `json:"type,omitzero" label:"Endpoint type" form:"main" enum:"http,queue,mail,sms,mobile" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
+	Format         *string           `json:"format,omitzero" label:"Format" enum:"SIMPLIFIED,JSON,XML" doc:"The envelope. Default SIMPLIFIED, the body alone."`
+	ContentType    *string           `json:"contentType,omitzero" label:"Content type" zero:"the format's" doc:"The Content-Type of a push. Default application/json, unless the format is XML."`
+	Retry          *string           `json:"retry,omitzero" label:"Retry" enum:"EXPONENTIAL_DECAY_RETRY,BACKOFF_RETRY" doc:"Exponential decay, the default, retries 176 times over a day, and backoff 3 times within a minute."`
+	Filter         *Filter           `json:"filter,omitzero" label:"Filter" flag:"-"`
+	Signing        *string           `json:"signing,omitzero" label:"Signing" enum:"standard-webhooks,mns" doc:"How pushes are signed. Default standard-webhooks."`
+	SigningSecret  *string           `json:"signingSecret,omitzero" model:"Secret" secret:"true" doc:"It starts with whsec_. If omitted on creation, it is generated and shown once."`
+	Headers        map[string]string `json:"headers,omitzero" label:"Headers" flag:"-" doc:"Sent with each push, and replaced as a whole. Values are shown masked, and one that is left masked stays as it is."`
+	MaxRate        *int              `json:"maxRate,omitzero" label:"Pushes a second" zero:"default" doc:"Pushes a second; 0 leaves the cap of the endpoint's type."`
+	TimeoutSeconds *int64            `json:"timeoutSeconds,omitzero" label:"Timeout" doc:"For one push: 1 to 30 seconds, default 5."`
 }
 
 // Subscription pushes a topic's messages to one endpoint.
@@ -124,12 +124,12 @@ const (
 
 // GroupSettings are what a group's owner may change, apart from Mode and Start.
 type GroupSettings struct {
-	Mode        *string `json:"mode,omitzero" enum:"CLUSTERING,LITE_SELECTIVE" doc:"Default the one that suits the topic's type."`
-	Filter      *Filter `json:"filter,omitzero"`
-	Start       *string `json:"start,omitzero" doc:"latest (default), earliest or an RFC 3339 time. It counts only on creation."`
-	MaxAttempts *int    `json:"maxAttempts,omitzero" doc:"Receives before a message is a dead letter: 1 to 1000, default 17."`
-	FIFO        *bool   `json:"fifo,omitzero" doc:"Asks RocketMQ push consumers to work serially. Order keys hold either way."`
-	Exclusive   *bool   `json:"exclusive,omitzero" doc:"Gives each Lite topic to the consumer that named it last."`
+	Mode        *string `json:"mode,omitzero" label:"Mode" flag:"-" enum:"CLUSTERING,LITE_SELECTIVE" doc:"Default the one that suits the topic's type."`
+	Filter      *Filter `json:"filter,omitzero" label:"Filter" form:"main" flag:"-"`
+	Start       *string `json:"start,omitzero" label:"Start" form:"main" flag:"-" model:"-" doc:"latest (default), earliest or a time such as 2027-01-31T08:00:00Z. It counts only on creation."`
+	MaxAttempts *int    `json:"maxAttempts,omitzero" label:"Receives before a dead letter" doc:"Receives before a message is a dead letter: 1 to 1000, default 17."`
+	FIFO        *bool   `json:"fifo,omitzero" label:"FIFO" doc:"Asks RocketMQ push consumers to work serially. Order keys hold either way."`
+	Exclusive   *bool   `json:"exclusive,omitzero" label:"Exclusive" doc:"On a lite topic, gives each Lite topic to the consumer that named it last."`
 }
 
 // Group is one consumer group's progress on one topic.

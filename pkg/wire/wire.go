@@ -1,5 +1,6 @@
 // Package wire holds the documents of the JSON API, for its server and its clients alike. The doc
-// tags become the descriptions of the OpenAPI document.
+// tags become the descriptions of the OpenAPI document. The other tags of a setting give it its flag
+// and its place in the console; they are kurir's own, and may change.
 //
 // A settings type is both what a PUT takes and part of what a GET returns. In a PUT, a nil field
 // keeps its value and a pointer to the zero value clears it. In an answer no setting is nil, apart
@@ -44,9 +45,9 @@ type Identity struct {
 
 // KeySettings say what an access key may do.
 type KeySettings struct {
-	Role    *string `json:"role,omitzero" enum:"admin,producer,consumer" doc:"Default consumer."`
-	Prefix  *string `json:"prefix,omitzero" doc:"Limits the key to queues and topics whose names start with this."`
-	Account *string `json:"account,omitzero" doc:"Default the caller's. Only the root key names another, and it never changes."`
+	Role    *string `json:"role,omitzero" label:"Role" form:"main" enum:"consumer,producer,admin" doc:"A consumer (the default) reads messages, a producer sends, an admin does everything."`
+	Prefix  *string `json:"prefix,omitzero" label:"Name prefix" form:"main" doc:"Limits the key to queues and topics whose names start with this."`
+	Account *string `json:"account,omitzero" label:"Account" doc:"Default the caller's. Only the root key names another, which sees none of this one's resources. It never changes."`
 }
 
 // Key is an access key.
@@ -59,7 +60,7 @@ type Key struct {
 
 // TemplateSettings hold the text of an SMS template.
 type TemplateSettings struct {
-	Text *string `json:"text,omitzero" doc:"The text, with ${name} fields. Needed on creation."`
+	Text *string `json:"text,omitzero" doc:"The text of the SMS, with ${name} fields. Needed on creation."`
 }
 
 // Template is an SMS template. Its name is its code.

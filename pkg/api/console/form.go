@@ -62,47 +62,49 @@ func textField(name, label, hint, value string, setting **string, options ...str
 
 func numberField[N int | int64](name, label, hint string, value N, setting **N) field {
 	return field{name: name, label: label, hint: hint, value: fmt.Sprint(value), input: numberInput, read: func(typed string) error {
-		n, err := strconv.Atoi(typed)
-		if err != nil {
-			return invalid("%.64q is not a whole number", typed)
-		}
+		n, err := parseNumber(typed)
 		*setting = new(N(n))
-		return nil
+		return err
 	}}
+}
+
+func parseNumber(typed string) (int, error) {
+	n, err := strconv.Atoi(typed)
+	if err != nil {
+		return 0, invalid("%.64q is not a whole number", typed)
+	}
+	return n, nil
 }
 
 func secondsField(name, label, hint string, value time.Duration, setting **int64) field {
 	return numberField(name, label+" (seconds)", hint, int64(value/time.Second), setting)
 }
 
-func yesNoField(name, label, hint string, value bool, setting **bool) field {
-	return field{name: name, label: label, hint: hint, value: yesNo(value), options: []string{yesNo(false), yesNo(true)},
-		read: func(typed string) error {
-			*setting = new(typed == yesNo(true))
-			return nil
-		}}
+func pairsField(name, label, hint, separator string, setting *map[string]string) field {
+	return field{name: name, label: label, hint: hint, rows: 3, read: func(typed string) (err error) {
+		*setting, err = parsePairs(typed, separator)
+		return err
+	}}
 }
 
-// pairsField takes a name, a separator and a value on each line.
-func pairsField(name, label, hint, separator string, value map[string]string, setting *map[string]string) field {
-	return field{name: name, label: label, hint: hint, value: pairs(value, separator), rows: 3, read: func(typed string) error {
-		*setting = map[string]string{}
-		for i, line := range strings.Split(typed, "\n") {
-			if strings.TrimSpace(line) == "" {
-				continue
-			}
-			key, text, found := strings.Cut(line, strings.TrimSpace(separator))
-			if !found {
-				return invalid("line %d must look like name%svalue", i+1, separator)
-			}
-			key = strings.TrimSpace(key)
-			if _, repeated := (*setting)[key]; repeated {
-				return invalid("%.64q is given twice", key)
-			}
-			(*setting)[key] = strings.TrimSpace(text)
+// parsePairs takes a name, a separator and a value on each line.
+func parsePairs(typed, separator string) (map[string]string, error) {
+	values := map[string]string{}
+	for i, line := range strings.Split(typed, "\n") {
+		if strings.TrimSpace(line) == "" {
+			continue
 		}
-		return nil
-	}}
+		key, text, found := strings.Cut(line, strings.TrimSpace(separator))
+		if !found {
+			return nil, invalid("line %d must look like name%svalue", i+1, separator)
+		}
+		key = strings.TrimSpace(key)
+		if _, repeated := values[key]; repeated {
+			return nil, invalid("%.64q is given twice", key)
+		}
+		values[key] = strings.TrimSpace(text)
+	}
+	return values, nil
 }
 
 func (f *form) serve(c *call) *page {

@@ -54,15 +54,14 @@ func keyForm(c *call) (*form, error) {
 	} else {
 		f.title, f.button = "New key", "Create"
 		f.fields = []field{{name: "id", label: "Id", value: now.KeyID, required: true, read: into(&now.KeyID)}}
-		if c.who.Root {
-			f.more = []field{textField("account", "Account", "Another account sees none of this one's resources.", c.who.Account, &in.Account)}
-		}
 	}
-	f.fields = append(f.fields,
-		textField("role", "Role", "A producer sends, a consumer reads messages, an admin does everything.", string(now.Role), &in.Role,
-			string(model.Consumer), string(model.Producer), string(model.Admin)),
-		textField("prefix", "Name prefix", "Limits the key to queues and topics whose names start with this.", now.Prefix, &in.Prefix),
-	)
+	var without []string
+	if id != "" || !c.who.Root {
+		without = []string{"account"}
+	}
+	shown := translate.Key(model.Key{Caller: now}).KeySettings
+	shown.Account = &c.who.Account
+	addSettings(f, shown, &in, without...)
 	f.submit = func() (*page, error) {
 		if _, err := c.broker.Keys.Get(c.Context(), c.who, now.KeyID); id == "" && model.CodeOf(err) != model.NotFound {
 			return nil, cmp.Or(err, model.Errorf(model.AlreadyExists, "the key id %q is taken", now.KeyID))

@@ -2,7 +2,6 @@ package console
 
 import (
 	"net/url"
-	"strings"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -60,7 +59,7 @@ func tabs(c *call, s *broker.Standing) g.Node {
 
 func statusPage(c *call) (*page, error) {
 	return resourcePage(c, func(s *broker.Standing) (g.Node, error) {
-		settings := g.Group{h.H2(g.Text("Settings")), h.Dl(h.Class("card facts"), settingFacts(c, s))}
+		settings := g.Group{h.H2(g.Text("Settings")), h.Dl(h.Class("card facts"), resourceFacts(c, s))}
 		if s.Ref.Kind == model.TopicKind {
 			children, err := topicChildren(c, s.Ref)
 			return g.Group{children, settings}, err
@@ -91,7 +90,7 @@ func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 	return g.Group{coverage(c, len(standings), next), tables}, err
 }
 
-func settingFacts(c *call, s *broker.Standing) g.Node {
+func resourceFacts(c *call, s *broker.Standing) g.Node {
 	switch {
 	case s.Queue != nil:
 		return queueFacts(s.Queue)
@@ -105,51 +104,46 @@ func settingFacts(c *call, s *broker.Standing) g.Node {
 }
 
 func queueFacts(q *model.Queue) g.Node {
-	limit, dead := "no limit", g.Text("kept with this queue")
-	if q.MaxReceiveCount > 0 {
-		limit = number(q.MaxReceiveCount)
-	}
+	dead := g.Text("kept with this queue")
 	if q.DeadLetterQueue != "" {
 		dead = link(pathOf(model.QueueRef(q.DeadLetterQueue)), q.DeadLetterQueue)
 	}
 	return g.Group{
-		textFact("Visibility", exactly(q.Visibility)), textFact("Delay", exactly(q.Delay)), textFact("Retention", exactly(q.Retention)),
-		textFact("Largest body", size(q.MaxBytes)), textFact("Receives before a dead letter", limit), fact("Dead letters", dead),
+		settingFacts(translate.Queue(q).QueueSettings, map[string]g.Node{"deadLetterQueue": fact("Dead letters", dead)}),
 		fact("Changed", when(q.Modified)),
 	}
 }
 
 func topicFacts(s *broker.Standing) g.Node {
-	t := s.Topic
+	own := map[string]g.Node{}
+	if s.Topic.Type != model.LiteTopic {
+		own["liteIdleSeconds"] = nil
+	}
 	return g.Group{
-		textFact("Type", string(t.Type)), textFact("Retention", exactly(t.Retention)), textFact("Largest body", size(t.MaxBytes)),
-		g.If(t.LiteIdle > 0, textFact("Idle Lite topics end after", exactly(t.LiteIdle))),
-		textFact("Messages to replay", total(s.Backlog)), fact("Changed", when(t.Modified)),
+		settingFacts(translate.Topic(s.Topic).TopicSettings, own),
+		textFact("Messages to replay", total(s.Backlog)), fact("Changed", when(s.Topic.Modified)),
 	}
 }
 
 func subscriptionFacts(c *call, s *broker.Standing) g.Node {
-	sub, rate := s.Subscription, "default"
-	if sub.MaxRate > 0 {
-		rate = number(sub.MaxRate) + " a second"
-	}
+	sub := s.Subscription
 	return g.Group{
-		fact("Endpoint", h.Class("long"), code(sub.Endpoint)), textFact("Type", string(sub.Type)),
-		textFact("Breaker", string(s.Health.Breaker)), fact("Filter", code(filterText(sub.Filter))),
-		textFact("Format", strings.TrimSuffix(string(sub.Format)+", "+sub.ContentType, ", ")), textFact("Retry", string(sub.Retry)),
-		textFact("Timeout", exactly(sub.Timeout)), textFact("Rate limit", rate),
-		fact("Signing", g.Text(string(sub.Signing)), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
-			h.Small(link(pathOf(s.Ref)+"/rotate-secret", "Rotate the secret")))),
-		g.If(len(sub.Headers) > 0, fact("Headers", code(pairs(sub.Headers, headerSeparator)))),
-		fact("Changed", when(sub.Modified)),
+		settingFacts(translate.Subscription(sub).SubscriptionSettings, map[string]g.Node{
+			"endpoint": fact("Endpoint", h.Class("long"), code(sub.Endpoint)),
+			"signing": fact("Signing", g.Text(string(sub.Signing)), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
+				h.Small(link(pathOf(s.Ref)+"/rotate-secret", "Rotate the secret")))),
+		}),
+		textFact("Breaker", string(s.Health.Breaker)), fact("Changed", when(sub.Modified)),
 	}
 }
 
 func groupFacts(group *model.Group) g.Node {
+	own := map[string]g.Node{}
+	if group.Mode != model.LiteSelective {
+		own["exclusive"] = nil
+	}
 	return g.Group{
-		textFact("Mode", string(group.Mode)), fact("Filter", code(filterText(group.Filter))),
-		textFact("Started from", *translate.Group(group).Start), textFact("Receives before a dead letter", number(group.MaxAttempts)),
-		textFact("FIFO", yesNo(group.FIFO)), g.If(group.Mode == model.LiteSelective, textFact("Exclusive", yesNo(group.Exclusive))),
+		settingFacts(translate.Group(group).GroupSettings, own),
 		g.If(len(group.Fills) > 0, textFact("Filling", "older messages are still being copied")),
 		fact("Changed", when(group.Modified)),
 	}

@@ -38,7 +38,7 @@ func sendForm(c *call) (*form, error) {
 		},
 		more: []field{
 			textField("encoding", "The body is", "Use base64 for bytes that are not text.", "text", &encoding, "text", "base64"),
-			pairsField("properties", "Properties", "name=value, one a line.", propertySeparator, nil, &in.Properties),
+			pairsField("properties", "Properties", "name=value, one a line.", propertySeparator, &in.Properties),
 			secondsField("delay", "Delay", "", delay, &in.DelaySeconds),
 			numberField("priority", "Priority", "1 (first) to 16.", *priority, &priority),
 			{name: "deduplicationId", label: "Deduplication id", hint: "A repeat within 5 minutes stores nothing new.", read: into(&in.DeduplicationID)},

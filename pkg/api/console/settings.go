@@ -2,18 +2,11 @@ package console
 
 import (
 	"cmp"
-	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
-)
-
-const (
-	headerSeparator = ": "
-	maxBytesHint    = "1024 to 4194304."
-	attemptsLabel   = "Receives before a dead letter"
 )
 
 // editor is the form that creates a resource or, if the path names one, changes it.
@@ -62,20 +55,8 @@ func (e *editor) saved(created bool, err error) (*page, error) {
 func queueForm(c *call) (*form, error) {
 	e, err := newEditor(c, model.QueueKind)
 	var in wire.QueueSettings
-	now := model.DefaultQueueSettings()
-	if e.old.Queue != nil {
-		now = e.old.Queue.QueueSettings
-	}
-	e.fields = append(e.fields,
-		secondsField("visibility", "Visibility", "How long a received message stays hidden from other consumers.", now.Visibility, &in.VisibilitySeconds),
-		secondsField("retention", "Retention", "How long after its send a message expires. A day is 86400.", now.Retention, &in.RetentionSeconds),
-		numberField("maxReceiveCount", attemptsLabel, "0 means no limit.", now.MaxReceiveCount, &in.MaxReceiveCount),
-	)
-	e.more = []field{
-		textField("deadLetterQueue", "Dead-letter queue", "Empty keeps dead letters with this queue.", now.DeadLetterQueue, &in.DeadLetterQueue),
-		secondsField("delay", "Delay", "For a message that names none.", now.Delay, &in.DelaySeconds),
-		numberField("maxBytes", "Largest body (bytes)", maxBytesHint, now.MaxBytes, &in.MaxBytes),
-	}
+	now := cmp.Or(e.old.Queue, &model.Queue{QueueSettings: model.DefaultQueueSettings()})
+	addSettings(&e.form, translate.Queue(now).QueueSettings, &in)
 	e.submit = func() (*page, error) {
 		_, created, err := c.broker.PutQueue(c.Context(), c.who, e.ref.Name, e.mode, translate.EditQueue(&in))
 		return e.saved(created, err)
@@ -86,20 +67,15 @@ func queueForm(c *call) (*form, error) {
 func topicForm(c *call) (*form, error) {
 	e, err := newEditor(c, model.TopicKind)
 	var in wire.TopicSettings
-	now := model.DefaultTopicSettings()
-	if e.old.Topic != nil {
-		now = e.old.Topic.TopicSettings
-	} else {
-		e.fields = append(e.fields, textField("type", "Type", "On a lite topic each message names a Lite topic. The type never changes.",
-			string(now.Type), &in.Type, string(model.NormalTopic), string(model.LiteTopic)))
+	now := cmp.Or(e.old.Topic, &model.Topic{TopicSettings: model.DefaultTopicSettings()})
+	var without []string
+	if !e.creating() {
+		without = append(without, "type")
+		if now.Type != model.LiteTopic {
+			without = append(without, "liteIdleSeconds")
+		}
 	}
-	e.fields = append(e.fields,
-		secondsField("retention", "Retention", "How long a message can be delivered or replayed. A day is 86400.", now.Retention, &in.RetentionSeconds))
-	e.more = []field{numberField("maxBytes", "Largest body (bytes)", maxBytesHint, now.MaxBytes, &in.MaxBytes)}
-	if e.creating() || now.Type == model.LiteTopic {
-		e.more = append(e.more,
-			secondsField("liteIdle", "Lite idle time", "How long a Lite topic outlives its last message; 0 is for ever.", now.LiteIdle, &in.LiteIdleSeconds))
-	}
+	addSettings(&e.form, translate.Topic(now).TopicSettings, &in, without...)
 	e.submit = func() (*page, error) {
 		_, created, err := c.broker.PutTopic(c.Context(), c.who, e.ref.Name, e.mode, translate.EditTopic(&in))
 		return e.saved(created, err)
@@ -107,49 +83,11 @@ func topicForm(c *call) (*form, error) {
 	return &e.form, err
 }
 
-func filterFields(now model.Filter, setting **wire.Filter) []field {
-	filter := translate.Filter(now)
-	change := func(part *string) func(string) error {
-		return func(typed string) error {
-			*part, *setting = strings.TrimSpace(typed), filter
-			return nil
-		}
-	}
-	return []field{
-		{
-			name: "filterType", label: "Filter language", value: string(cmp.Or(now.Type, model.TagFilter)),
-			options: []string{string(model.TagFilter), string(model.SQLFilter)}, read: change(&filter.Type),
-		},
-		{
-			name: "filter", label: "Filter", value: now.Expression, rows: 2, read: change(&filter.Expression),
-			hint: "Empty passes all. TAG: paid || refunded. SQL92: amount > 100.",
-		},
-	}
-}
-
 func subscriptionForm(c *call) (*form, error) {
 	e, err := newEditor(c, model.SubscriptionKind)
 	var in wire.SubscriptionSettings
-	now := model.WebhookSubscriptionDefaults()
-	if e.old.Subscription != nil {
-		now = e.old.Subscription.SubscriptionSettings
-	}
-	endpoint := textField("endpoint", "Endpoint", "A URL or, with its type below, a queue name, mail address, phone number or AppKey.",
-		now.Endpoint, &in.Endpoint)
-	endpoint.required = true
-	e.fields = append(e.fields, endpoint, textField("type", "Endpoint type", "", string(now.Type), &in.Type, "",
-		string(model.HTTPEndpoint), string(model.QueueEndpoint), string(model.MailEndpoint), string(model.SMSEndpoint), string(model.MobileEndpoint)))
-	e.more = append(filterFields(now.Filter, &in.Filter),
-		textField("format", "Format", "SIMPLIFIED is the body alone.", string(now.Format), &in.Format,
-			string(model.SimplifiedFormat), string(model.JSONFormat), string(model.XMLFormat)),
-		textField("contentType", "Content type", "", now.ContentType, &in.ContentType),
-		textField("retry", "Retry", "Exponential decay tries for a day, backoff for about a minute.", string(now.Retry), &in.Retry,
-			string(model.ExponentialRetry), string(model.BackoffRetry)),
-		textField("signing", "Signing", "", string(now.Signing), &in.Signing, string(model.WebhookSigning), string(model.MNSSigning)),
-		pairsField("headers", "Headers", "Name: value, one a line. A value that is left masked stays as it is.", headerSeparator, now.Headers, &in.Headers),
-		numberField("maxRate", "Pushes a second", "0 leaves the cap of the endpoint's type.", now.MaxRate, &in.MaxRate),
-		secondsField("timeout", "Timeout", "For one push: 1 to 30.", now.Timeout, &in.TimeoutSeconds),
-	)
+	now := cmp.Or(e.old.Subscription, &model.Subscription{SubscriptionSettings: model.WebhookSubscriptionDefaults()})
+	addSettings(&e.form, translate.Subscription(now).SubscriptionSettings, &in)
 	e.submit = func() (*page, error) {
 		if err := translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter }); err != nil {
 			return nil, err
@@ -173,23 +111,16 @@ func signingSecretPage(ref model.Ref, secret string) *page {
 func groupForm(c *call) (*form, error) {
 	e, err := newEditor(c, model.GroupKind)
 	var in wire.GroupSettings
-	now := model.DefaultGroupSettings(model.NormalTopic)
-	if e.old.Group != nil {
-		now = e.old.Group.GroupSettings
-	} else {
-		e.fields = append(e.fields, textField("start", "Start", "latest, earliest or a time such as 2027-01-31T08:00:00Z.", wire.Latest, &in.Start))
+	now := cmp.Or(e.old.Group, &model.Group{GroupSettings: model.DefaultGroupSettings(model.NormalTopic)})
+	without := []string{"mode"}
+	switch {
+	case e.creating():
+	case now.Mode == model.LiteSelective:
+		without = append(without, "start", "filter")
+	default:
+		without = append(without, "start", "exclusive")
 	}
-	if now.Mode == model.Clustering {
-		e.fields = append(e.fields, filterFields(now.Filter, &in.Filter)...)
-	}
-	e.more = []field{
-		numberField("maxAttempts", attemptsLabel, "1 to 1000.", now.MaxAttempts, &in.MaxAttempts),
-		yesNoField("fifo", "FIFO", "Asks RocketMQ push consumers to work serially.", now.FIFO, &in.FIFO),
-	}
-	if e.creating() || now.Mode == model.LiteSelective {
-		e.more = append(e.more,
-			yesNoField("exclusive", "Exclusive", "On a lite topic, gives each Lite topic to the consumer that named it last.", now.Exclusive, &in.Exclusive))
-	}
+	addSettings(&e.form, translate.Group(now).GroupSettings, &in, without...)
 	e.submit = func() (*page, error) {
 		edit, badStart := translate.EditGroup(&in)
 		if err := cmp.Or(badStart, translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter })); err != nil {

@@ -5,7 +5,6 @@ import (
 	"encoding/base64"
 	"net/http"
 
-	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
@@ -68,7 +67,7 @@ func (c *call) writeDelivery(d *model.Delivery) {
 		out.number("NextVisibleTime", d.Visible.UnixMilli())
 	}
 	text := d.Body
-	if !carriable(text) || !api.FitsAsText(text) {
+	if !carriable(text) || !model.FitsAsText(text) {
 		text = base64.StdEncoding.AppendEncode(nil, text)
 		out.text("MessageBodyEncoding", base64Encoding)
 	}

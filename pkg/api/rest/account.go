@@ -44,21 +44,17 @@ func putKey(c *call, mode broker.PutMode, in *wire.KeySettings) (wire.Key, bool,
 
 func (c *call) grant(grant model.Caller, in *wire.KeySettings) (wire.Key, error) {
 	key, err := c.broker.Keys.Put(c.Context(), c.who, translate.Grant(grant, in))
-	return showKey(key), err
-}
-
-func showKey(key model.Key) wire.Key {
-	return wire.Key{ID: key.KeyID, Secret: key.Secret, Created: key.Created, KeySettings: wire.KeySettings{
-		Role: new(string(key.Role)), Prefix: &key.Prefix, Account: &key.Account,
-	}}
+	return translate.Key(key), err
 }
 
 func getKey(c *call) (wire.Key, error) {
 	key, err := c.broker.Keys.Get(c.Context(), c.who, c.PathValue("key"))
-	return showKey(key), err
+	return translate.Key(key), err
 }
 
-func listKeys(c *call) (wire.Page[wire.Key], error) { return list(c, c.broker.Keys.List, showKey, nil) }
+func listKeys(c *call) (wire.Page[wire.Key], error) {
+	return list(c, c.broker.Keys.List, translate.Key, nil)
+}
 
 func deleteKey(c *call) error { return c.broker.Keys.Revoke(c.Context(), c.who, c.PathValue("key")) }
 

@@ -8,7 +8,6 @@ import (
 
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -61,7 +60,7 @@ func Message(d model.Delivery) wire.Message {
 		OrderKey: d.OrderKey, LiteTopic: d.LiteTopic, Offset: OffsetIn(&d.Content, d.Offset), State: string(d.State),
 		SentAt: d.Sent.UTC(), VisibleAt: d.Visible.UTC(), ExpiresAt: d.Expires.UTC(), FirstReceivedAt: d.FirstReceived.UTC(),
 	}
-	if utf8.Valid(d.Body) && api.FitsAsText(d.Body) {
+	if utf8.Valid(d.Body) && model.FitsAsText(d.Body) {
 		shown.Body = new(string(d.Body))
 	} else {
 		shown.BodyBase64 = d.Body

@@ -61,7 +61,8 @@ func (c *Change) apply(ctx context.Context, api *client.Client) (secret string, 
 		_, err = applyTo(ctx, api.Template(c.Name), c)
 	case model.SubscriptionKind:
 		var sub wire.Subscription
-		if sub, err = applyTo(ctx, api.Topic(c.Topic).Subscription(c.Name).Resource, c); sub.SigningSecret != nil {
+		sub, err = applyTo(ctx, api.Topic(c.Topic).Subscription(c.Name).Resource, c)
+		if sub.SigningSecret != nil {
 			secret = *sub.SigningSecret
 		}
 	}

@@ -4,10 +4,11 @@ import (
 	"fmt"
 	"maps"
 	"net/url"
-	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/kurir-mq/kurir/pkg/api/setting"
+	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -30,52 +31,44 @@ type Difference struct {
 
 // differences compares a resource of a file with other settings of its kind, as far as reads show them.
 func differences(r *resource, settings any) (all []Difference) {
-	old := slices.Collect(fields(settings))
-	for i, f := range slices.Collect(fields(r.settings)) {
-		if f.name == secretKey || f.value.IsNil() || old[i].value.IsNil() {
+	old := setting.Of(settings)
+	for i, s := range setting.Of(r.settings) {
+		if s.Secret || !s.Given() || !old[i].Given() {
 			continue
 		}
-		from, to := old[i].show(), f.show()
-		if from == to || sameFilter(old[i], f) {
+		from, to := show(old[i]), show(s)
+		if from == to || s.Kind == setting.Filter && filter.Same(filterOf(old[i]), filterOf(s)) {
 			continue
 		}
-		if f.name == endpointKey && r.secretEndpoint {
+		if s.Name == endpointKey && r.secretEndpoint {
 			from, to = hidden, hidden
 		}
-		all = append(all, Difference{f.name, from, to})
+		all = append(all, Difference{s.Name, from, to})
 	}
 	return all
 }
 
-func (f field) show() string {
-	switch value := f.value.Interface().(type) {
-	case *wire.Filter:
+func show(s setting.Setting) string {
+	switch value := s.Value().(type) {
+	case wire.Filter:
 		return strings.TrimSpace(value.Type + " " + value.Expression)
 	case map[string]string:
 		return strings.Join(slices.Sorted(maps.Keys(value)), ", ")
-	case *string:
-		if f.name == endpointKey {
-			return model.MaskEndpoint(strings.TrimSpace(*value))
+	case []int64:
+		return strings.ReplaceAll(fmt.Sprint(value), " ", ", ")
+	case string:
+		if s.Name == endpointKey {
+			return model.MaskEndpoint(strings.TrimSpace(value))
 		}
 	}
-	return fmt.Sprint(reflect.Indirect(f.value))
+	return fmt.Sprint(s.Value())
 }
 
-// sameFilter sees through spelling, as the server does: a group keeps the spelling that it has.
-func sameFilter(a, b field) bool {
-	first, isFilter := reflect.TypeAssert[*wire.Filter](a.value)
-	if !isFilter {
-		return false
-	}
-	one, err := filter.Cached(filterOf(first))
-	if err != nil {
-		return false
-	}
-	other, err := filter.Cached(filterOf(b.value.Interface().(*wire.Filter)))
-	return err == nil && one.Canonical() == other.Canonical()
+func filterOf(s setting.Setting) model.Filter {
+	return *translate.ReadFilter(new(s.Value().(wire.Filter)))
 }
 
-// keepSecrets swaps the marks of an export for the server's own masks, which it takes for "as before".
+// keepSecrets swaps the placeholders of an export for the server's own masks, which it takes for "as before".
 // It reports whether the file gives a secret, which no read could be compared with.
 func (p *planner) keepSecrets(r *resource, old *resource) (givesSecret bool) {
 	s, isSubscription := r.settings.(*wire.SubscriptionSettings)
@@ -89,7 +82,8 @@ func (p *planner) keepSecrets(r *resource, old *resource) (givesSecret bool) {
 	const advice = "is masked, and the server has none to keep: give it, as ${NAME} for an environment variable"
 	if parsed, err := url.Parse(*s.Endpoint); err == nil {
 		password, _ := parsed.User.Password()
-		if givesSecret = parsed.User != nil && password != keptPassword; password == keptPassword && *s.Endpoint != *had.Endpoint {
+		givesSecret = parsed.User != nil && password != keptPassword
+		if password == keptPassword && *s.Endpoint != *had.Endpoint {
 			p.about(r, endpointKey, "the password %s", advice)
 		}
 	}

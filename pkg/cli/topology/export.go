@@ -5,10 +5,12 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"go.yaml.in/yaml/v3"
 
+	"github.com/kurir-mq/kurir/pkg/api/setting"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -60,40 +62,43 @@ func put(into *yaml.Node, key string, value *yaml.Node) *yaml.Node {
 }
 
 func (t *Topology) export(r *resource) *yaml.Node {
-	usual := defaults(r.Kind)
+	usual := t.defaults(r.Ref)
 	if s, is := usual.(*wire.SubscriptionSettings); is {
-		format := s.Format
-		s.Format = r.settings.(*wire.SubscriptionSettings).Format
-		t.derive(r.Ref, s, nil)
-		s.Format, s.Type = format, new(string(model.HTTPEndpoint))
-	} else {
-		t.derive(r.Ref, usual, nil)
+		// A URL needs no type, and the content type follows the format.
+		format := r.settings.(*wire.SubscriptionSettings).Format
+		s.Type, s.ContentType = new(string(model.HTTPEndpoint)), &subscriptionOf(&wire.SubscriptionSettings{Format: format}).ContentType
 	}
 	node, unusual := mapping(), differences(r, usual)
-	for f := range fields(r.settings) {
-		if slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == f.name }) {
-			put(node, f.name, f.export())
+	for _, s := range setting.Of(r.settings) {
+		if slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == s.Name }) {
+			put(node, s.Name, exportValue(s))
 		}
 	}
 	return node
 }
 
-func (f field) export() *yaml.Node {
+func exportValue(s setting.Setting) *yaml.Node {
 	node := mapping()
-	switch value := f.value.Interface().(type) {
-	case *wire.Filter:
+	switch value := s.Value().(type) {
+	case wire.Filter:
 		put(node, typeKey, text(value.Type))
 		put(node, "expression", text(value.Expression))
 	case map[string]string:
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			put(node, name, text(keptValue))
 		}
-	case *string:
-		if node = text(*value); f.name == endpointKey {
-			node.Value = strings.ReplaceAll(*value, "${", "$${")
+	case []int64:
+		node = &yaml.Node{Kind: yaml.SequenceNode, Style: yaml.FlowStyle}
+		for _, n := range value {
+			node.Content = append(node.Content, &yaml.Node{Kind: yaml.ScalarNode, Value: strconv.FormatInt(n, 10)})
 		}
+	case string:
+		if s.Name == endpointKey {
+			value = strings.ReplaceAll(value, "${", "$${")
+		}
+		node = text(value)
 	default:
-		node = &yaml.Node{Kind: yaml.ScalarNode, Value: f.show()}
+		node = &yaml.Node{Kind: yaml.ScalarNode, Value: show(s)}
 	}
 	return node
 }

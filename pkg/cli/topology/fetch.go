@@ -42,7 +42,8 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(t
 		return err
 	})
 	for _, topic := range topics {
-		if add(model.TopicKind, "", topic.Name, &topic.TopicSettings); !opened(topic.Name) {
+		add(model.TopicKind, "", topic.Name, &topic.TopicSettings)
+		if !opened(topic.Name) {
 			continue
 		}
 		group.Go(func() error {

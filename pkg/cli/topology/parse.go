@@ -56,7 +56,7 @@ func Parse(name string, in io.Reader, getenv func(string) string) (*Topology, er
 	if err := p.err(name); err != nil {
 		return nil, err
 	}
-	for _, r := range p.topology.resources {
+	for _, r := range p.topology.sorted() {
 		p.complete(r)
 	}
 	return p.topology, p.err(name)
@@ -94,7 +94,8 @@ func (p *parser) entries(node *yaml.Node, fold func(string) string) []entry {
 	var collect func(node *yaml.Node, depth int)
 	collect = func(node *yaml.Node, depth int) {
 		node = resolve(node)
-		switch p.entriesSeen += 1 + len(node.Content)/2; {
+		p.entriesSeen += 1 + len(node.Content)/2
+		switch {
 		case p.entriesSeen > maxEntries, isNull(node):
 			return
 		case node.Kind != yaml.MappingNode:
@@ -108,7 +109,8 @@ func (p *parser) entries(node *yaml.Node, fold func(string) string) []entry {
 		own := map[string]int{}
 		for pair := range slices.Chunk(node.Content, 2) {
 			key, value := resolve(pair[0]), resolve(pair[1])
-			switch folded := fold(key.Value); {
+			folded := fold(key.Value)
+			switch {
 			case key.ShortTag() == "!!merge" && value.Kind == yaml.SequenceNode:
 				merged = append(merged, value.Content...)
 			case key.ShortTag() == "!!merge":
@@ -116,7 +118,8 @@ func (p *parser) entries(node *yaml.Node, fold func(string) string) []entry {
 			case own[folded] != 0:
 				p.add(key.Line, "%.64q is also on line %d", key.Value, own[folded])
 			default:
-				if own[folded] = key.Line; !taken[folded] {
+				own[folded] = key.Line
+				if !taken[folded] {
 					taken[folded], all = true, append(all, entry{key.Value, key.Line, value})
 				}
 			}
@@ -154,7 +157,7 @@ func (p *parser) resource(ref Ref, named entry) {
 		p.add(named.line, "%v", err)
 		return
 	}
-	r := &resource{Ref: ref, settings: defaults(ref.Kind), line: named.line, lines: map[string]int{}}
+	r := &resource{Ref: ref, settings: blank(ref.Kind), line: named.line, lines: map[string]int{}}
 	if earlier := p.topology.resources[ref]; earlier != nil {
 		p.add(r.line, "the %v is also on line %d", ref, earlier.line)
 	}

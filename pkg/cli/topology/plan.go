@@ -87,13 +87,15 @@ func (t *Topology) Plan(ctx context.Context, api *client.Client, options Options
 	}
 	for _, r := range t.sorted() {
 		change := p.compare(r)
-		if siblings := (Ref{Kind: r.Kind, Topic: r.Topic}); change.Action == Create {
+		if change.Action == Create {
+			siblings := Ref{Kind: r.Kind, Topic: r.Topic}
 			parts[siblings]++
 			if limit := partLimits[r.Kind]; limit > 0 && parts[siblings] == limit+1 {
 				p.about(r, "", "a topic can have %d %ss, and deletions come last", limit, r.Kind)
 			}
 		}
-		if p.checkLinks(r, &change); change.Action == "" {
+		p.checkLinks(r, &change)
+		if change.Action == "" {
 			plan.Unchanged++
 		} else {
 			plan.Changes = append(plan.Changes, change)
@@ -117,9 +119,10 @@ func (p *planner) pruned(ref Ref) bool {
 func (p *planner) compare(r *resource) Change {
 	change := Change{Ref: r.Ref, settings: r.settings, stage: slices.Index(kinds, r.Kind)}
 	old := p.server.resources[r.Ref]
+	p.checkFilter(r, old)
 	givesSecret := p.keepSecrets(r, old)
 	if old == nil {
-		change.Action, change.Differences = Create, differences(r, defaults(r.Kind))
+		change.Action, change.Differences = Create, differences(r, p.file.defaults(r.Ref))
 		return change
 	}
 	change.Differences = slices.DeleteFunc(differences(r, old.settings), func(d Difference) bool {
@@ -152,14 +155,16 @@ func (p *planner) checkLinks(r *resource, change *Change) {
 	switch s := r.settings.(type) {
 	case *wire.QueueSettings:
 		target, key = *s.DeadLetterQueue, deadLetterQueueKey
-		if change.depth = p.depth(r.Name); change.depth == looping {
+		change.depth = p.depth(r.Name)
+		if change.depth == looping {
 			p.about(r, key, "dead-letter queues cannot form a loop")
 		}
 	case *wire.SubscriptionSettings:
 		target, _ = push.QueueName(subscriptionOf(s))
 		key = endpointKey
 	}
-	switch queue := p.queue(target); {
+	queue := p.queue(target)
+	switch {
 	case target == "":
 	case p.pruned(queueRef(target)):
 		p.about(r, key, "it leads to the queue %s, which would be pruned", target)

@@ -2,76 +2,86 @@ package topology
 
 import (
 	"cmp"
-	"reflect"
 	"slices"
-	"time"
 
+	"github.com/kurir-mq/kurir/pkg/api/setting"
+	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
-func seconds(d time.Duration) *int64 { return new(int64(d / time.Second)) }
-
-// defaults returns the settings of a resource for which a file gives none.
-func defaults(kind model.Kind) any {
+// blank returns the settings of a kind with none given.
+func blank(kind model.Kind) any {
 	switch kind {
 	case model.QueueKind:
-		d := model.DefaultQueueSettings()
-		return &wire.QueueSettings{
-			VisibilitySeconds: seconds(d.Visibility), DelaySeconds: seconds(d.Delay), RetentionSeconds: seconds(d.Retention),
-			MaxBytes: &d.MaxBytes, DeadLetterQueue: &d.DeadLetterQueue, MaxReceiveCount: &d.MaxReceiveCount,
-		}
+		return &wire.QueueSettings{}
 	case model.TopicKind:
-		d := model.DefaultTopicSettings()
-		return &wire.TopicSettings{Type: new(string(d.Type)), RetentionSeconds: seconds(d.Retention), MaxBytes: &d.MaxBytes, LiteIdleSeconds: seconds(d.LiteIdle)}
+		return &wire.TopicSettings{}
 	case model.SubscriptionKind:
-		d := model.WebhookSubscriptionDefaults()
-		return &wire.SubscriptionSettings{
-			Endpoint: new(""), Type: new(""), Format: new(string(d.Format)), ContentType: &d.ContentType, Retry: new(string(d.Retry)),
-			Filter: &wire.Filter{}, Signing: new(string(d.Signing)), Headers: map[string]string{}, MaxRate: &d.MaxRate, TimeoutSeconds: seconds(d.Timeout),
-		}
+		return &wire.SubscriptionSettings{}
 	case model.GroupKind:
-		d := model.DefaultGroupSettings(model.NormalTopic)
-		return &wire.GroupSettings{
-			Mode: new(string(d.Mode)), Filter: &wire.Filter{}, Start: new(wire.Latest), MaxAttempts: &d.MaxAttempts, FIFO: &d.FIFO, Exclusive: &d.Exclusive,
-		}
+		return &wire.GroupSettings{}
 	default:
-		return &wire.TemplateSettings{Text: new("")}
+		return &wire.TemplateSettings{}
 	}
 }
 
-// derive fills in the defaults that follow from other settings, unless given says that they are set.
-func (t *Topology) derive(ref Ref, settings any, given map[string]int) {
-	switch s := settings.(type) {
+// resolve does what a server does to create a resource: it applies the given settings to the defaults,
+// and checks them. It returns them as the server would show them, even with an error.
+func (t *Topology) resolve(ref Ref, given any) (settings any, err error) {
+	switch given := given.(type) {
+	case *wire.QueueSettings:
+		queue := model.Queue{QueueSettings: model.DefaultQueueSettings()}
+		translate.EditQueue(given)(&queue.QueueSettings)
+		return new(translate.Queue(&queue).QueueSettings), queue.Check()
+	case *wire.TopicSettings:
+		topic := model.Topic{TopicSettings: model.DefaultTopicSettings()}
+		translate.EditTopic(given)(&topic.TopicSettings)
+		return new(translate.Topic(&topic).TopicSettings), topic.Check()
 	case *wire.SubscriptionSettings:
-		if given[contentTypeKey] == 0 && *s.Format == string(model.XMLFormat) {
-			s.ContentType = new("")
-		}
+		sub := subscriptionOf(given)
+		sub.Filter, err = filter.Normalize(sub.Filter)
+		err = cmp.Or(err, sub.Check(), push.CheckSettings(sub))
+		return new(translate.Subscription(sub).SubscriptionSettings), err
 	case *wire.GroupSettings:
-		if given[modeKey] == 0 {
-			s.Mode = new(string(t.topicType(ref.Topic).Mode()))
-		}
+		topicType := model.TopicType(*t.topicSettings(ref.Topic).Type)
+		group := model.Group{GroupSettings: model.DefaultGroupSettings(topicType)}
+		edit, badStart := translate.EditGroup(given)
+		edit(&group.GroupSettings)
+		group.Filter, err = filter.Normalize(group.Filter)
+		return new(translate.Group(&group).GroupSettings), cmp.Or(err, badStart, group.Check(topicType))
+	default:
+		text := cmp.Or(given.(*wire.TemplateSettings).Text, new(""))
+		return &wire.TemplateSettings{Text: text}, push.CheckTemplate(*text)
 	}
+}
+
+func subscriptionOf(given *wire.SubscriptionSettings) *model.Subscription {
+	sub := &model.Subscription{SubscriptionSettings: model.WebhookSubscriptionDefaults()}
+	translate.EditSubscription(given)(&sub.SubscriptionSettings)
+	return sub
+}
+
+// defaults returns the settings of a resource for which a file gives none.
+func (t *Topology) defaults(ref Ref) any {
+	settings, _ := t.resolve(ref, blank(ref.Kind)) // some lack a setting that is needed
+	return settings
 }
 
 func (t *Topology) topicSettings(name string) *wire.TopicSettings {
 	return t.resources[topicRef(name)].settings.(*wire.TopicSettings)
 }
 
-func (t *Topology) topicType(name string) model.TopicType {
-	return model.TopicType(*t.topicSettings(name).Type)
-}
-
-// complete finishes a resource's settings, and puts them to the server's own rules.
+// complete replaces the settings that the file gives a resource with all of them. A topic must be
+// completed before its groups.
 func (p *parser) complete(r *resource) {
-	p.topology.derive(r.Ref, r.settings, r.lines)
-	err := p.topology.check(r)
-	if err == nil {
-		return
+	settings, err := p.topology.resolve(r.Ref, r.settings)
+	if err != nil {
+		p.about(r, p.blame(r, err), "%v", err)
 	}
-	p.about(r, p.blame(r, err), "%v", err)
+	r.settings = settings
 }
 
 // blame finds the key that an error is about, which the rules do not name: the last one without
@@ -80,67 +90,40 @@ func (p *parser) blame(r *resource, err error) string {
 	if model.CodeOf(err) == model.InvalidEndpoint {
 		return endpointKey
 	}
-	initial := slices.Collect(fields(defaults(r.Kind)))
-	for i, f := range slices.Backward(slices.Collect(fields(r.settings))) {
-		if r.lines[f.name] == 0 {
+	for _, s := range slices.Backward(setting.Of(r.settings)) {
+		if !s.Given() {
 			continue
 		}
-		given := reflect.ValueOf(f.value.Interface())
-		f.value.Set(initial[i].value)
-		without := p.topology.check(r)
-		if f.value.Set(given); without == nil || without.Error() != err.Error() {
-			return f.name
+		given := s.Value()
+		s.Set(nil)
+		_, without := p.topology.resolve(r.Ref, r.settings)
+		s.Set(given)
+		if without == nil || without.Error() != err.Error() {
+			return s.Name
 		}
 	}
 	return ""
 }
 
-// check also brings a subscription's type and a filter into the form that the server answers with.
-func (t *Topology) check(r *resource) error {
-	switch s := r.settings.(type) {
-	case *wire.QueueSettings:
-		return (&model.QueueSettings{
-			Visibility: model.Seconds(*s.VisibilitySeconds), Delay: model.Seconds(*s.DelaySeconds), Retention: model.Seconds(*s.RetentionSeconds),
-			MaxBytes: *s.MaxBytes, DeadLetterQueue: *s.DeadLetterQueue, MaxReceiveCount: *s.MaxReceiveCount,
-		}).Check()
-	case *wire.TopicSettings:
-		return (&model.TopicSettings{
-			Type: model.TopicType(*s.Type), Retention: model.Seconds(*s.RetentionSeconds), MaxBytes: *s.MaxBytes, LiteIdle: model.Seconds(*s.LiteIdleSeconds),
-		}).Check()
-	case *wire.SubscriptionSettings:
-		sub := subscriptionOf(s)
-		_, badFilter := normalize(s.Filter)
-		if err := cmp.Or(badFilter, sub.Check(), push.CheckSettings(sub)); err != nil {
-			return err
+// checkFilter refuses a likely mistake in a filter that the server does not have yet. Old may be nil.
+func (p *planner) checkFilter(r, old *resource) {
+	stored := func() model.Filter {
+		if old == nil {
+			return model.Filter{}
 		}
-		s.Type = new(string(sub.Type))
-	case *wire.GroupSettings:
-		normal, badFilter := normalize(s.Filter)
-		_, badStart := wire.ParseStart(*s.Start)
-		group := model.GroupSettings{Mode: model.GroupMode(*s.Mode), Filter: normal, MaxAttempts: *s.MaxAttempts, Exclusive: *s.Exclusive}
-		return cmp.Or(badFilter, badStart, group.Check(t.topicType(r.Topic)))
-	case *wire.TemplateSettings:
-		return push.CheckTemplate(*s.Text)
+		return *translate.ReadFilter(old.filter())
+	}
+	if err := translate.CheckFilter(r.filter(), stored); err != nil {
+		p.about(r, filterKey, "%v", err)
+	}
+}
+
+// filter returns nil for a kind that has none.
+func (r *resource) filter() *wire.Filter {
+	for _, s := range setting.Of(r.settings) {
+		if s.Kind == setting.Filter {
+			return new(s.Value().(wire.Filter))
+		}
 	}
 	return nil
-}
-
-func subscriptionOf(s *wire.SubscriptionSettings) *model.Subscription {
-	return &model.Subscription{SubscriptionSettings: model.SubscriptionSettings{
-		Endpoint: *s.Endpoint, Type: model.EndpointType(*s.Type), Format: model.Format(*s.Format), ContentType: *s.ContentType,
-		Retry: model.RetryPolicy(*s.Retry), Signing: model.SigningScheme(*s.Signing), Secret: *cmp.Or(s.SigningSecret, new("")),
-		Headers: s.Headers, MaxRate: *s.MaxRate, Timeout: model.Seconds(*s.TimeoutSeconds),
-	}}
-}
-
-func filterOf(f *wire.Filter) model.Filter {
-	return model.Filter{Type: model.FilterType(f.Type), Expression: f.Expression}
-}
-
-func normalize(f *wire.Filter) (model.Filter, error) {
-	normal, err := filter.Normalize(filterOf(f))
-	if err == nil {
-		*f = wire.Filter{Type: string(normal.Type), Expression: normal.Expression}
-	}
-	return normal, err
 }

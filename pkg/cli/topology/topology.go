@@ -6,9 +6,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"iter"
 	"maps"
-	"reflect"
 	"slices"
 	"strings"
 
@@ -47,7 +45,8 @@ type Topology struct {
 
 type resource struct {
 	Ref
-	// settings points to the kind's settings type in package wire.
+	// settings points to the kind's settings type in package wire. While a file is read it holds
+	// what the file gives, and afterwards every setting.
 	settings any
 	// line is that of the name, and lines those of the settings that the file gives.
 	line  int
@@ -60,25 +59,6 @@ func (t *Topology) sorted() []*resource {
 	return slices.SortedFunc(maps.Values(t.resources), func(a, b *resource) int {
 		return cmp.Or(cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
 	})
-}
-
-// field is one setting. Its value is a pointer or a map.
-type field struct {
-	name  string
-	enum  string
-	value reflect.Value
-}
-
-// fields lets the file have exactly the settings of the JSON API, without listing them again.
-func fields(settings any) iter.Seq[field] {
-	return func(yield func(field) bool) {
-		for declared, value := range reflect.ValueOf(settings).Elem().Fields() {
-			name, _, _ := strings.Cut(declared.Tag.Get("json"), ",")
-			if !yield(field{name, declared.Tag.Get("enum"), value}) {
-				return
-			}
-		}
-	}
 }
 
 // problems collects what is wrong with a file, so that one run shows it all.

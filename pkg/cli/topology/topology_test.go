@@ -221,6 +221,7 @@ func TestABadFileNamesItsLine(t *testing.T) {
 		"topics:\n t:\n  subscriptions:\n   s:":                       "f.yaml:4: subscription t/s: the endpoint",
 		sub + "format: yaml":                                          "f.yaml:6: subscription t/s: format",
 		sub + "filter: {type: SQL92, expression: 'a >'}":              "f.yaml:6: subscription t/s: invalid SQL92",
+		sub + "filter: {expression: 'a,b'}":                           "f.yaml:6: subscription t/s: a TAG filter reads",
 		sub + "filter: {sql: a}":                                      `f.yaml:6: subscription t/s: unknown key "sql"`,
 		sub + "headers: {Host: a}":                                    "f.yaml:6: subscription t/s: the header Host",
 		sub + "signingSecret: ${UNSET}":                               "f.yaml:6: subscription t/s: signingSecret: the environment variable UNSET",

@@ -44,3 +44,12 @@ func FuzzSeconds(f *testing.F) {
 		}
 	})
 }
+
+func TestSecondsList(t *testing.T) {
+	var list units.SecondsList
+	require.NoError(t, list.UnmarshalText([]byte("5, 1m,1h")))
+	assert.Equal(t, units.SecondsList{5, 60, 3600}, list)
+	require.NoError(t, list.UnmarshalText(nil))
+	assert.Equal(t, units.SecondsList{}, list, "an empty list clears a setting, which nil would keep")
+	assert.ErrorContains(t, list.UnmarshalText([]byte("5,soon")), `"soon" is not a duration`)
+}

@@ -1,10 +1,8 @@
-package api
+package model
 
 import (
 	"bytes"
 	"encoding/base64"
-
-	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 // worstEscape is what a control character takes in JSON that is itself a string in Lambda's JSON.
@@ -13,7 +11,7 @@ const worstEscape = len(`\\u0000`)
 // FitsAsText reports whether a body may be answered as text. A large one that escaping would blow
 // up goes as base64 instead, so that every message fits in an answer on every host.
 func FitsAsText(body []byte) bool {
-	room := base64.StdEncoding.EncodedLen(max(len(body), model.LargeBody))
+	room := base64.StdEncoding.EncodedLen(max(len(body), LargeBody))
 	if len(body)*worstEscape <= room {
 		return true
 	}
