@@ -20,6 +20,7 @@ linters:
     - depguard
     - durationcheck
     - errorlint
+    - forbidigo
     - gocheckcompilerdirectives
     - gocritic
     - gosec
@@ -40,6 +41,12 @@ linters:
     - wastedassign
 
   settings:
+    forbidigo:
+      analyze-types: true
+      forbid:
+        - pattern: ^(store|embedded|dynamo)\.(Store|Lanes|Logs)\.(Append|Claim|Swap|Get|NextDue|Wait|Scan|Count|Drop|Retain|KeepCounters|ReadLog|NextOffset|CountLog|RemoveFromLog)$
+          pkg: ^github\.com/kurir-mq/kurir/pkg/store
+          msg: only lane, agenda and history call the store's lanes and logs
     gosec:
       excludes:
         - G101 # takes any constant named like a token or a secret for one
@@ -50,7 +57,7 @@ linters:
       require-explanation: true
       require-specific: true
 
-    # Imports point one way: doors -> broker, push -> lane -> store -> model.
+    # Imports point one way: doors -> broker, push -> agenda -> lane -> store -> model.
     depguard:
       rules:
         model:
@@ -78,12 +85,13 @@ linters:
           deny:
             - { pkg: github.com/kurir-mq/kurir/pkg/lane, desc: lane is a layer above }
         below-use-cases:
-          files: ["**/pkg/store/**", "**/pkg/filter/**", "**/pkg/lane/**", "!$test"]
+          files: ["**/pkg/store/**", "**/pkg/filter/**", "**/pkg/lane/**", "**/pkg/agenda/**", "!$test"]
           deny:
             - { pkg: github.com/kurir-mq/kurir/pkg/broker, desc: broker is a layer above }
             - { pkg: github.com/kurir-mq/kurir/pkg/push, desc: push is a layer above }
         core:
           files:
+            - "**/pkg/agenda/**"
             - "**/pkg/auth/**"
             - "**/pkg/broker/**"
             - "!**/brokertest/**"
@@ -117,3 +125,5 @@ linters:
       # their own loopback servers.
       - path: (_test\.go$|^test/|^pkg/.*test/)
         linters: [gosec, noctx]
+      - path: (_test\.go$|^test/|^pkg/(lane|agenda|history|store)/)
+        linters: [forbidigo]

@@ -29,7 +29,7 @@ const (
 )
 
 // armMemory is how long an instance on a shared store trusts that a task is about to run. It must
-// stay well below the first of laterLooks, which catches what is appended meanwhile.
+// stay well below the first of rechecks, which catches what is appended meanwhile.
 const armMemory = 250 * time.Millisecond
 
 const parallelReads = 16
@@ -145,11 +145,11 @@ func armedState(state store.State, now, due time.Time, force bool) (armed store.
 		state.Token, state.Note = lane.NewToken(), note.encode()
 		return state, needed
 	}
-	if note.firm && !force || note.looks == 0 && !state.Due.After(due) {
+	if note.firm && !force || note.rechecked == 0 && !state.Due.After(due) {
 		return state, false
 	}
 	// Token 0 does not tell free states apart, so the new one must be right whichever it replaces.
-	note.firm, note.looks = false, 0
+	note.firm, note.rechecked = false, 0
 	return store.State{Due: now, Priority: freePriority, Note: note.encode()}, true
 }
 
@@ -237,14 +237,14 @@ func (a *Agenda) Reclaim(ctx context.Context) error {
 	return nil
 }
 
-// note is what an agenda entry remembers. It is stored as poked (1 byte), firm (1), looks (1),
+// note is what an agenda entry remembers. It is stored as poked (1 byte), firm (1), rechecked (1),
 // holder (8) and progress.
 type note struct {
 	// poked says that the task was armed while a worker held it.
 	poked bool
 	firm  bool
-	// looks counts the laterLooks that have been scheduled since the task was last armed.
-	looks uint8
+	// rechecked counts the rechecks that have been scheduled since the task was last armed.
+	rechecked uint8
 	// holder names the turn that holds the entry. The token cannot: a poke replaces it.
 	holder   uint64
 	progress []byte
@@ -260,7 +260,7 @@ func (n note) encode() []byte {
 	if n.firm {
 		b[1] = 1
 	}
-	b[2] = n.looks
+	b[2] = n.rechecked
 	return append(binary.BigEndian.AppendUint64(b, n.holder), n.progress...)
 }
 
@@ -268,5 +268,5 @@ func decodeNote(b []byte) note {
 	if len(b) < noteFixedSize {
 		return note{}
 	}
-	return note{poked: b[0] != 0, firm: b[1] != 0, looks: b[2], holder: binary.BigEndian.Uint64(b[3:]), progress: b[noteFixedSize:]}
+	return note{poked: b[0] != 0, firm: b[1] != 0, rechecked: b[2], holder: binary.BigEndian.Uint64(b[3:]), progress: b[noteFixedSize:]}
 }

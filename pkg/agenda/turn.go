@@ -20,9 +20,9 @@ const (
 	failurePause = 5 * time.Second
 )
 
-// laterLooks are the pauses before the extra turns that a task gets on a shared store, whose index
+// rechecks are the pauses before the extra turns that a task gets on a shared store, whose index
 // may not have shown the last turn all its work.
-var laterLooks = [...]time.Duration{3 * time.Second, 15 * time.Second, 3 * time.Minute}
+var rechecks = [...]time.Duration{3 * time.Second, 15 * time.Second, 3 * time.Minute}
 
 var errTurnLost = errors.New("the task is no longer held by this turn")
 
@@ -117,7 +117,7 @@ func (t *Turn) run(ctx context.Context, handlers map[string]Handler, crowded fun
 		err = t.change(ctx, func(change *store.Change, n *note) {
 			again = n.poked && !outcome.Finished && ctx.Err() == nil
 			if again {
-				n.poked, n.looks = false, 0
+				n.poked, n.rechecked = false, 0
 				return
 			}
 			t.release(change, n, outcome)
@@ -143,15 +143,15 @@ func (t *Turn) handle(ctx context.Context, handler Handler) Outcome {
 }
 
 func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
-	now, next, looks, poked := t.agenda.now(), outcome.Next, n.looks, n.poked
+	now, next, rechecked, poked := t.agenda.now(), outcome.Next, n.rechecked, n.poked
 	*n = note{progress: n.progress, firm: outcome.Firm && !poked}
 	switch {
 	case outcome.Finished:
 		next, change.Settle = store.Never, true
 	case poked || next.Before(now):
 		next = now
-	case t.agenda.store.Shared() && !outcome.Firm && int(looks) < len(laterLooks) && next.After(now.Add(laterLooks[looks])):
-		next, n.looks = now.Add(laterLooks[looks]), looks+1
+	case t.agenda.store.Shared() && !outcome.Firm && int(rechecked) < len(rechecks) && next.After(now.Add(rechecks[rechecked])):
+		next, n.rechecked = now.Add(rechecks[rechecked]), rechecked+1
 	}
 	change.State = store.State{Due: next, Priority: freePriority}
 }

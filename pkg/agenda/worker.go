@@ -64,7 +64,8 @@ func (a *Agenda) Work(ctx context.Context, shift Shift) {
 			if w.Stay > 0 {
 				timeout = time.Second
 				if time.Since(checked) >= indexGrace && len(w.slots) == 0 {
-					if checked = time.Now(); w.mayLeave(ctx) {
+					checked = time.Now()
+					if w.mayLeave(ctx) {
 						return
 					}
 				}
@@ -81,8 +82,8 @@ func (a *Agenda) Work(ctx context.Context, shift Shift) {
 	}
 }
 
-// idle says how long the worker has found nothing, which sets how seldom a shared store is polled.
-// One that expects a task soon owns up to none, so that retries are on time.
+// idle returns the idle time to give store.Wait, which polls a shared store less often the longer
+// that is. It is zero when a task is due within two seconds, so that retries are on time.
 func (w *worker) idle(since time.Time) time.Duration {
 	if next := w.nextExpected(); next.Sub(w.now()) < 2*time.Second {
 		return 0
@@ -123,7 +124,7 @@ func (w *worker) startTurns(ctx context.Context) (int, error) {
 			old := decodeNote(state.Note)
 			held := note{holder: lane.NewToken(), progress: old.progress}
 			if !old.poked {
-				held.looks = old.looks
+				held.rechecked = old.rechecked
 			}
 			state.Priority, state.Note = heldPriority, held.encode()
 			return lane.Leased(state, now, turnLease)

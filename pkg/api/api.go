@@ -47,6 +47,7 @@ var statuses = map[model.Code]int{
 	model.GroupNotFound:        http.StatusNotFound,
 	model.StaleReceipt:         http.StatusGone,
 	model.AlreadyExists:        http.StatusConflict,
+	model.VersionConflict:      http.StatusPreconditionFailed,
 	model.FilterConflict:       http.StatusConflict,
 	model.TypeConflict:         http.StatusConflict,
 	model.Busy:                 http.StatusServiceUnavailable,

@@ -104,7 +104,7 @@ func (k *Keys) Put(ctx context.Context, who, grant model.Caller) (model.Key, err
 	if key.Secret != secret {
 		key.Secret = ""
 	}
-	return *key, k.catalog.Settle(ctx)
+	return *key, k.catalog.Propagate(ctx)
 }
 
 func checkGrant(who, grant model.Caller) error {
@@ -173,7 +173,7 @@ func (k *Keys) Revoke(ctx context.Context, who model.Caller, id string) error {
 		}
 		return nil, nil
 	})
-	return cmp.Or(k.catalog.Settle(ctx), err)
+	return cmp.Or(k.catalog.Propagate(ctx), err)
 }
 
 func sees(who model.Caller, key *model.Key) bool { return who.Root || who.Account == key.Account }

@@ -7,6 +7,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -38,9 +39,9 @@ func TestPrefixCannotBeLeftThroughAnotherResource(t *testing.T) {
 
 		_, _, subscribe := w.PutSubscription(w.ctx, who, subscriptionTo("mine", queueEndpoint("failed")))
 		_, _, deadLetter := w.PutQueue(w.ctx, who, "news-2", broker.Upsert, toFailed)
-		_, redriveQueue := w.Redrive(w.ctx, who, model.QueueRef("news-jobs"), nil)
-		_, redrive := w.Redrive(w.ctx, who, copySub, nil)
-		_, replay := w.Replay(w.ctx, who, copySub, broker.Replay{From: model.Earliest})
+		_, redriveQueue := w.Backlogs.Redrive(w.ctx, who, model.QueueRef("news-jobs"))
+		_, redrive := w.Backlogs.Redrive(w.ctx, who, copySub)
+		_, replay := w.Backlogs.Replay(w.ctx, who, copySub, backlog.Range{From: model.Earliest})
 		_, key := w.Keys.Put(w.ctx, who, model.Caller{KeyID: "wider", Role: model.Admin})
 		for _, err := range []error{subscribe, deadLetter, redriveQueue, redrive, replay, key} {
 			requireCode(t, model.Forbidden, err)

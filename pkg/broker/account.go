@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 )
@@ -33,7 +34,7 @@ func (b *Broker) RotateSigningKey(ctx context.Context, who model.Caller) (string
 		return "", err
 	}
 	url, err := b.Pusher.RotateKey(ctx, who.Account)
-	return url, cmp.Or(err, b.catalog.Settle(ctx))
+	return url, cmp.Or(err, b.dir.Catalog.Propagate(ctx))
 }
 
 // PutTemplate stores the text of an SMS template under its code.
@@ -41,25 +42,25 @@ func (b *Broker) PutTemplate(ctx context.Context, who model.Caller, code, text s
 	if err := who.MayManageAccount(); err != nil {
 		return nil, false, err
 	}
-	return put[model.Template, string]{
-		kind: model.TemplateKind, table: b.catalog.Templates, scope: who.Account, name: code, mode: Upsert,
-		edit:  func(stored *string) { *stored = text },
-		parts: func(t *model.Template) (*model.Meta, *string) { return &t.Meta, &t.Text },
-		blank: func() (*model.Template, error) {
-			return &model.Template{Meta: model.NewMeta(who.Account, code, b.now())}, nil
+	return resource.Put[model.Template, string]{
+		Kind: model.TemplateKind, Table: b.dir.Catalog.Templates, Scope: who.Account, Name: code, Mode: Upsert,
+		Edit:  func(stored *string) { *stored = text },
+		Parts: func(t *model.Template) (*model.Meta, *string) { return &t.Meta, &t.Text },
+		Blank: func() (*model.Template, error) {
+			return &model.Template{Meta: model.NewMeta(who.Account, code, b.dir.Now())}, nil
 		},
-		check: func(t *model.Template, _ *string) error { return push.CheckTemplate(t.Text) },
-	}.apply(ctx, b)
+		Check: func(t *model.Template, _ *string) error { return push.CheckTemplate(t.Text) },
+	}.Apply(ctx, b.dir)
 }
 
 // Template returns an SMS template.
 func (b *Broker) Template(ctx context.Context, who model.Caller, code string) (*model.Template, error) {
-	return find(ctx, b.catalog.Templates, model.TemplateKind, who.Account, code)
+	return resource.Find(ctx, b.dir.Catalog.Templates, model.TemplateKind, who.Account, code)
 }
 
 // Templates lists the account's SMS templates.
 func (b *Broker) Templates(ctx context.Context, who model.Caller, page Page) ([]*model.Template, string, error) {
-	return b.catalog.Templates.List(ctx, who.Account, page)
+	return b.dir.Catalog.Templates.List(ctx, who.Account, page)
 }
 
 // DeleteTemplate deletes an SMS template.
@@ -67,6 +68,6 @@ func (b *Broker) DeleteTemplate(ctx context.Context, who model.Caller, code stri
 	if err := who.MayManageAccount(); err != nil {
 		return err
 	}
-	return remove(ctx, b, b.catalog.Templates, model.TemplateKind, who.Account, code,
+	return resource.Remove(ctx, b.dir, b.dir.Catalog.Templates, model.TemplateKind, who.Account, code,
 		func(context.Context, *model.Template) error { return nil })
 }

@@ -1,5 +1,6 @@
 // Package broker holds kurir's use cases: what can be done with queues, topics, subscriptions and
-// groups, and by whom. Every door calls it, and none adds a rule of its own.
+// groups, and by whom. Groups, backlogs and inspection have packages of their own. Every
+// door calls it, and none adds a rule of its own.
 //
 // Failures that the caller can mend are *model.Error. Resources that a method returns may be shared
 // and must not be changed.
@@ -8,16 +9,17 @@ package broker
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"log/slog"
 	"sync/atomic"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-	"golang.org/x/sync/semaphore"
-
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/auth"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/broker/room"
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
@@ -45,66 +47,68 @@ type Config struct {
 // Broker is one instance of the service. It starts no goroutine that outlives a call.
 type Broker struct {
 	// Keys authenticates callers and manages their keys.
-	Keys *auth.Keys
+	Keys      *auth.Keys
+	Groups    *group.Groups
+	Backlogs  *backlog.Backlogs
+	Jobs      *agenda.Jobs
+	Inspector *inspect.Inspector
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
 	Pusher *push.Pusher
 	Agenda *agenda.Agenda
 
-	store   store.Store
-	catalog *catalog.Catalog
-	now     func() time.Time
-	log     *slog.Logger
+	dir     *resource.Directory
+	rooms   *room.Rooms
 	metrics metric.Recorder
 
 	accounts   *catalog.Table[model.AccountSettings]
-	secrets    *catalog.Table[secret]
 	firstSends *catalog.Table[firstSend]
-	cancelled  *catalog.Table[cancellation]
-	filterUses *catalog.Table[filterUse]
-	liteLives  *catalog.Table[liteLife]
-	consumers  *catalog.Table[liteConsumer]
-	owners     *catalog.Table[liteOwner]
 
-	signer      atomic.Pointer[lane.Signer]
 	waiting     atomic.Int64
 	maxWaiting  int64
-	bytesBack   int
-	answerRoom  *semaphore.Weighted
-	fanOut      *semaphore.Weighted
 	stopping    context.Context // a signal for context.AfterFunc, not a request's context
 	stopWaiting context.CancelFunc
 }
 
+// Page asks for a page of resources, in order of name. Lists return the After of the next page,
+// which is empty on the last.
+type Page = catalog.Page
+
+// PutMode says what a Put expects to find.
+type PutMode = resource.PutMode
+
+// The modes of a Put, apart from resource.IfVersion.
+var (
+	Upsert = resource.Upsert
+	Create = resource.Create
+	Update = resource.Update
+)
+
 // New returns a Broker. It does not touch the store.
 func New(config Config) *Broker {
+	now, log := config.Now, cmp.Or(config.Log, slog.New(slog.DiscardHandler))
+	if now == nil {
+		now = time.Now
+	}
+	metrics, records := cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}), catalog.New(config.Store, now)
 	b := &Broker{
-		store: config.Store, now: config.Now, log: cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		metrics: config.Metrics, maxWaiting: int64(cmp.Or(config.MaxWaiting, DefaultMaxWaiting)),
-		bytesBack: cmp.Or(config.MaxBytesBack, model.MaxBytesBack), answerRoom: semaphore.NewWeighted(answerRoomBytes),
-		fanOut: semaphore.NewWeighted(fanOutRoom),
-	}
-	if b.now == nil {
-		b.now = time.Now
-	}
-	if b.metrics == nil {
-		b.metrics = metric.Discard{}
+		Keys: auth.New(records, config.Root, now), Agenda: agenda.New(config.Store, records, now, log),
+		rooms: room.New(cmp.Or(config.MaxBytesBack, model.MaxBytesBack), metrics), metrics: metrics,
+		accounts:   catalog.NewTable[model.AccountSettings](records, "account"),
+		firstSends: catalog.NewTable[firstSend](records, "first-send"),
+		maxWaiting: int64(cmp.Or(config.MaxWaiting, DefaultMaxWaiting)),
 	}
 	b.stopping, b.stopWaiting = context.WithCancel(context.Background())
-	b.catalog = catalog.New(b.store, b.now)
-	b.accounts = catalog.NewTable[model.AccountSettings](b.catalog, "account")
-	b.secrets = catalog.NewTable[secret](b.catalog, "secret")
-	b.firstSends = catalog.NewTable[firstSend](b.catalog, "first-send")
-	b.cancelled = catalog.NewTable[cancellation](b.catalog, "cancelled")
-	b.filterUses = catalog.NewTable[filterUse](b.catalog, "filter-use")
-	b.liteLives = catalog.NewTable[liteLife](b.catalog, "lite-life")
-	b.consumers = catalog.NewTable[liteConsumer](b.catalog, "lite-consumer")
-	b.owners = catalog.NewTable[liteOwner](b.catalog, "lite-owner")
-	b.Keys = auth.New(b.catalog, config.Root, b.now)
-	b.Agenda = agenda.New(b.store, b.catalog, b.now, b.log)
+	b.Jobs = agenda.NewJobs(b.Agenda, records)
+	b.dir = &resource.Directory{
+		Catalog: records, Lanes: lane.NewKeeper(config.Store, records, now, log, metrics), Agenda: b.Agenda, Jobs: b.Jobs,
+		Lite: resource.NewLiteLives(records, now), Now: now, Log: log,
+	}
 	b.Pusher = push.New(push.Config{
-		Store: b.store, Catalog: b.catalog, Agenda: b.Agenda,
-		Now: b.now, Log: b.log, Metrics: b.metrics, Options: config.Push,
+		Lanes: b.dir.Lanes, Catalog: records, Agenda: b.Agenda, Now: now, Log: log, Metrics: metrics, Options: config.Push,
 	})
+	b.Backlogs = backlog.New(b.dir)
+	b.Groups = group.New(b.dir, b.Backlogs, b.Keys)
+	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher)
 	return b
 }
 
@@ -112,7 +116,7 @@ func New(config Config) *Broker {
 // until ctx ends. Unless stay is zero, it also returns once nothing is due within that time.
 func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
 	b.Agenda.Work(ctx, agenda.Shift{
-		Handlers: map[string]agenda.Handler{push.TaskKind: b.Pusher.Drain, jobKind: b.resumeJob},
+		Handlers: map[string]agenda.Handler{push.TaskKind: b.Pusher.Drain, agenda.JobTask: b.Jobs.Resume},
 		MaxTurns: maxTurns, Stay: stay,
 	})
 }
@@ -123,54 +127,18 @@ func (b *Broker) StopWaiting() { b.stopWaiting() }
 
 // Ready reports whether the store answers.
 func (b *Broker) Ready(ctx context.Context) error {
-	_, err := b.Secret(ctx, receiptSecret)
-	if err == nil {
-		_, err = b.secrets.Latest(ctx, "", receiptSecret)
+	if _, err := b.dir.Lanes.Signer(ctx); err != nil {
+		return err
 	}
-	return err
+	return b.dir.Catalog.Ping(ctx)
 }
 
-const receiptSecret = "receipts"
-
-type secret struct {
-	Value []byte `json:"value"`
-}
-
-// Secret returns 32 random bytes that every instance shares for one purpose, such as signing cookies.
+// Secret is catalog.Catalog.Secret.
 func (b *Broker) Secret(ctx context.Context, purpose string) ([]byte, error) {
-	stored, err := b.secrets.Ensure(ctx, "", purpose, func() (*secret, error) {
-		value := make([]byte, 32)
-		_, err := rand.Read(value)
-		return &secret{value}, err
-	})
-	if err != nil {
-		return nil, err
-	}
-	return stored.Value, nil
+	return b.dir.Catalog.Secret(ctx, purpose)
 }
 
-func (b *Broker) receiptSigner(ctx context.Context) (*lane.Signer, error) {
-	if signer := b.signer.Load(); signer != nil {
-		return signer, nil
-	}
-	key, err := b.Secret(ctx, receiptSecret)
-	if err != nil {
-		return nil, err
-	}
-	signer := lane.NewSigner(key)
-	b.signer.Store(signer)
-	return signer, nil
-}
-
-// inParallel calls do for each index below n, so that their store calls share round trips and fsyncs.
-func inParallel(n int, do func(i int) error) error {
-	if n == 1 {
-		return do(0)
-	}
-	var calls errgroup.Group
-	calls.SetLimit(32)
-	for i := range n {
-		calls.Go(func() error { return do(i) })
-	}
-	return calls.Wait()
+// Answering is room.Rooms.Answering.
+func (b *Broker) Answering(ctx context.Context) (_ context.Context, answered func()) {
+	return b.rooms.Answering(ctx)
 }

@@ -8,6 +8,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -35,14 +37,14 @@ func TestExhaustedMessageMovesToTheDeadLetterQueueAndIsRedriven(t *testing.T) {
 		require.Equal(t, [3]int64{3, 0, 0}, w.states(failed))
 		require.Equal(t, [3]int64{2, 0, 0}, w.states(jobs.DeadLetters()))
 
-		dead, _, err := w.Browse(w.ctx, root, jobs.DeadLetters(), broker.MessagePage{MessageID: sent[0].ID})
+		dead, _, err := w.Inspector.Browse(w.ctx, root, jobs.DeadLetters(), inspect.MessagePage{MessageID: sent[0].ID})
 		require.NoError(t, err)
 		require.Len(t, dead, 1)
 		assert.Equal(t, []any{"jobs", 2}, []any{dead[0].Origin.Name, dead[0].Origin.Attempts})
 
-		progress, err := w.Redrive(w.ctx, root, jobs, []string{sent[0].ID})
+		progress, err := w.Backlogs.RedriveMessages(w.ctx, root, jobs, []string{sent[0].ID})
 		require.NoError(t, err)
-		require.Equal(t, broker.Progress{Messages: 1, Done: true}, progress)
+		require.Equal(t, backlog.Results{Errs: []error{nil}, Messages: 1}, progress)
 		back := w.take(jobs)
 		require.Len(t, back, 1)
 		assert.Equal(t, []any{sent[0].ID, "k", 1}, []any{back[0].ID, back[0].OrderKey, back[0].Attempts})
@@ -50,7 +52,7 @@ func TestExhaustedMessageMovesToTheDeadLetterQueueAndIsRedriven(t *testing.T) {
 		time.Sleep(model.DefaultVisibility)
 		w.exhaust(jobs)
 		require.Equal(t, [3]int64{2, 0, 0}, w.states(jobs.DeadLetters()), "a redriven message can die again")
-		require.NoError(t, w.Purge(w.ctx, root, jobs.DeadLetters()))
+		require.NoError(t, w.Backlogs.Purge(w.ctx, root, jobs.DeadLetters()))
 		require.Equal(t, []string{"native"}, bodies(w.take(failed)))
 	})
 }
@@ -90,7 +92,7 @@ func TestGroupDeadLettersUnblockTheirKey(t *testing.T) {
 		require.Equal(t, []string{"next"}, w.drain(team, broker.ReceiveOptions{Max: 1}))
 		require.Equal(t, active, w.states(team.DeadLetters()))
 
-		_, err := w.Redrive(w.ctx, root, team, nil)
+		_, err := w.Backlogs.Redrive(w.ctx, root, team)
 		require.NoError(t, err)
 		require.Equal(t, 5, w.exhaust(team))
 		time.Sleep(model.DeadLetterRetention - time.Second)

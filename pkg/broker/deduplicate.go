@@ -5,12 +5,10 @@ import (
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 )
-
-// soleRecord is the name in a scope that holds one record. Records that are written as often as
-// messages each have a scope of their own, so that a shared store spreads them.
-const soleRecord = "-"
 
 // firstSend fixes a message's identity and recipients before it is stored. A repeat stores the same
 // entries again, which completes a first try that failed half way and otherwise changes nothing.
@@ -28,7 +26,7 @@ type firstSend struct {
 func (f *firstSend) Expiry() time.Time { return f.Sent.Add(model.DeduplicationWindow) }
 
 // deduplicate makes each draft with a deduplication id the message that first had that id.
-func (b *Broker) deduplicate(ctx context.Context, resource model.ID, batch []outgoing, now time.Time) error {
+func (b *Broker) deduplicate(ctx context.Context, to model.ID, batch []outgoing, now time.Time) error {
 	var firsts []*outgoing
 next:
 	for i := range batch {
@@ -47,10 +45,10 @@ next:
 	if len(firsts) == 0 {
 		return nil
 	}
-	return inParallel(len(firsts), func(i int) error {
+	return parallel.Each(len(firsts), func(i int) error {
 		out, m := firsts[i], &firsts[i].message
 		mine := &firstSend{out.id, m.ID, m.OrderKey, m.LiteTopic, m.Sent.UTC(), m.Due.UTC(), m.Expires.UTC(), out.lanes}
-		first, err := b.firstSends.Update(ctx, resource.String()+"/"+out.draft.DeduplicationID, soleRecord,
+		first, err := b.firstSends.Update(ctx, to.String()+"/"+out.draft.DeduplicationID, catalog.SoleRecord,
 			func(first *firstSend) (*firstSend, error) { return cmp.Or(first, mine), nil })
 		if err != nil {
 			return err
@@ -60,6 +58,9 @@ next:
 		// The margin covers a repeat that is slow, or comes through an instance whose clock is behind.
 		out.repeatUntil = model.Later(now, first.Expiry()).Add(time.Minute)
 		m.ID, m.OrderKey, m.LiteTopic = first.MessageID, first.OrderKey, first.LiteTopic
+		if m.RetainedFrom.Equal(m.Sent) {
+			m.RetainedFrom = first.Sent
+		}
 		// What this try is the first to store gets a full retention, or it might be stored already expired.
 		m.Sent, m.Due, m.Expires = first.Sent, first.Due, model.Later(m.Expires, first.Expires)
 		return nil

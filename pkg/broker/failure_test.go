@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -28,7 +30,7 @@ func TestFailedDeadLetteringCostsOtherMessagesNothing(t *testing.T) {
 
 		time.Sleep(model.DefaultVisibility)
 		require.Empty(t, w.take(jobs))
-		dead, _, err := w.Browse(w.ctx, root, jobs.DeadLetters(), broker.MessagePage{})
+		dead, _, err := w.Inspector.Browse(w.ctx, root, jobs.DeadLetters(), inspect.MessagePage{})
 		require.NoError(t, err)
 		require.Equal(t, []string{"poison"}, bodies(dead))
 	})
@@ -97,7 +99,7 @@ func TestSeekThatFailsHalfWayLosesNothing(t *testing.T) {
 		w.group("team", nil)
 		w.publish(lite("0", "x"), lite("1", "x"))
 		w.store.onNextAppend(func([]store.Item) error { return errStoreDown })
-		_, _ = w.ChangeLiteTopics(w.ctx, root, "news", "team", "c", broker.LiteChange{Names: []string{"x"}, Seek: &broker.Seek{}})
+		_, _ = w.Groups.ChangeLiteTopics(w.ctx, root, "news", "team", "c", group.LiteChange{Names: []string{"x"}, Seek: &group.Seek{}})
 		time.Sleep(time.Minute)
 		require.Equal(t, []string{"0", "1"}, w.drain(team, naming("", "x")))
 	})

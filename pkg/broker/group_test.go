@@ -8,7 +8,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -72,7 +75,7 @@ func TestLongReplayGoesOnInTheBackground(t *testing.T) {
 		w.topic(nil)
 		want := w.publishMany(1000)
 		w.group("team", nil)
-		progress, err := w.Replay(w.ctx, root, team, broker.Replay{From: model.Earliest})
+		progress, err := w.Backlogs.Replay(w.ctx, root, team, backlog.Range{From: model.Earliest})
 		require.NoError(t, err)
 		require.False(t, progress.Done)
 		w.store.onNextAppend(func([]store.Item) error { return errStoreDown })
@@ -104,7 +107,7 @@ func TestRollingDeployOfANewFilterLosesNothing(t *testing.T) {
 		requireCode(t, model.FilterConflict, err)
 		require.ErrorContains(t, err, `"A||B"`)
 		require.ErrorContains(t, err, `"A||C"`)
-		status, err := old.FilterStatus(old.ctx, root, "news", "team")
+		status, err := old.filterStatus()
 		require.NoError(t, err)
 		require.Len(t, status.Rivals, 1)
 
@@ -113,7 +116,7 @@ func TestRollingDeployOfANewFilterLosesNothing(t *testing.T) {
 		require.Equal(t, []string{"a1"}, old.drain(team, tags("A||B")))
 		old.publish(tagged("a2", "A"), tagged("b2", "B"), tagged("c2", "C"))
 
-		time.Sleep(broker.FilterHold - time.Second)
+		time.Sleep(group.FilterHold - time.Second)
 		_, err = fresh.Receive(fresh.ctx, root, team, tags("A||C"))
 		requireCode(t, model.FilterConflict, err)
 		time.Sleep(time.Second)
@@ -154,12 +157,12 @@ func TestBadFilter(t *testing.T) {
 		bad := &model.Filter{Type: model.SQLFilter, Expression: "a = = 1"}
 		_, err := w.Receive(w.ctx, root, team, broker.ReceiveOptions{Filter: bad})
 		requireCode(t, model.InvalidFilter, err)
-		_, err = w.Group(w.ctx, root, "news", "team")
+		_, err = w.Groups.Get(w.ctx, root, "news", "team")
 		requireCode(t, model.GroupNotFound, err)
 
-		_, joinErr := w.Join(w.ctx, root, "news", "team", bad, nil)
+		_, joinErr := w.Groups.Join(w.ctx, root, "news", "team", bad, nil)
 		requireCode(t, model.InvalidFilter, joinErr)
-		status, err := w.FilterStatus(w.ctx, root, "news", "team")
+		status, err := w.filterStatus()
 		require.NoError(t, err)
 		assert.Equal(t, joinErr.Error(), status.BadFilter)
 
@@ -180,8 +183,8 @@ func TestTimesWithinAMillisecondLeaveNoMessageOut(t *testing.T) {
 		assert.Len(t, w.take(model.GroupRef("news", "ahead")), 1)
 
 		w.group("team", nil)
-		for _, replay := range []broker.Replay{{From: model.Earliest, To: mark}, {From: mark}} {
-			_, err := w.Replay(w.ctx, root, team, replay)
+		for _, replay := range []backlog.Range{{From: model.Earliest, To: mark}, {From: mark}} {
+			_, err := w.Backlogs.Replay(w.ctx, root, team, replay)
 			require.NoError(t, err)
 		}
 		assert.Len(t, w.take(team), 1, "ranges that meet hold each message once")
@@ -192,11 +195,11 @@ func TestReplayFromTheFutureIsRefused(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.topic(nil)
 		w.group("team", nil)
-		_, err := w.Replay(w.ctx, root, team, broker.Replay{From: time.Now().Add(7 * time.Hour)})
+		_, err := w.Backlogs.Replay(w.ctx, root, team, backlog.Range{From: time.Now().Add(7 * time.Hour)})
 		requireCode(t, model.InvalidArgument, err)
-		progress, err := w.Replay(w.ctx, root, team, broker.Replay{From: time.Now().Add(time.Second)})
+		progress, err := w.Backlogs.Replay(w.ctx, root, team, backlog.Range{From: time.Now().Add(time.Second)})
 		require.NoError(t, err, "the caller's clock may be a little ahead")
-		assert.Equal(t, broker.Progress{Done: true}, progress)
+		assert.Equal(t, agenda.Progress{Job: progress.Job, Done: true}, progress)
 	})
 }
 
@@ -211,11 +214,11 @@ func TestFilterThatWaitedBehindTwoOthersLosesNothing(t *testing.T) {
 		refused("A||B")
 		refused("A||B||C")
 		w.publish(tagged("a", "A"), tagged("b", "B"), tagged("c1", "C"))
-		time.Sleep(broker.FilterHold)
+		time.Sleep(group.FilterHold)
 		require.ElementsMatch(t, []string{"a", "b"}, w.drain(team, tags("A||B")))
 		refused("A||B||C")
 		w.publish(tagged("c2", "C"))
-		time.Sleep(broker.FilterHold)
+		time.Sleep(group.FilterHold)
 		require.ElementsMatch(t, []string{"c1", "c2"}, w.drain(team, tags("A||B||C")))
 	})
 }

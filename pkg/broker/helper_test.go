@@ -13,6 +13,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
@@ -117,7 +118,7 @@ func (w *world) topic(edit func(*model.TopicSettings)) {
 
 func (w *world) group(name string, edit func(*model.GroupSettings)) {
 	w.t.Helper()
-	_, _, err := w.PutGroup(w.ctx, root, "news", name, broker.Upsert, edit)
+	_, _, err := w.Groups.Put(w.ctx, root, "news", name, broker.Upsert, edit)
 	require.NoError(w.t, err)
 }
 
@@ -198,7 +199,7 @@ func (w *world) extend(ref model.Ref, receipt string, extension broker.Extension
 // states returns the numbers of active, inactive and delayed messages.
 func (w *world) states(ref model.Ref) [3]int64 {
 	w.t.Helper()
-	counts, err := w.Count(w.ctx, root, ref)
+	counts, err := w.Inspector.Count(w.ctx, root, ref)
 	require.NoError(w.t, err)
 	return [3]int64{counts.Active, counts.Inactive, counts.Delayed}
 }
@@ -247,4 +248,10 @@ func bodies(deliveries []model.Delivery) (all []string) {
 func requireCode(t *testing.T, code model.Code, err error) {
 	t.Helper()
 	require.Equal(t, code, model.CodeOf(err), "error: %v", err)
+}
+
+func (w *world) filterStatus() (group.FilterStatus, error) {
+	found, err := w.Groups.Get(w.ctx, root, team.Topic, team.Name)
+	require.NoError(w.t, err)
+	return w.Groups.FilterStatus(w.ctx, found)
 }

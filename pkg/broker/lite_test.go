@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -18,9 +20,9 @@ func naming(consumer string, names ...string) broker.ReceiveOptions {
 	return broker.ReceiveOptions{Consumer: consumer, LiteTopics: names}
 }
 
-func (w *world) changeSet(consumer string, change broker.LiteChange) broker.LiteSet {
+func (w *world) changeSet(consumer string, change group.LiteChange) group.LiteSet {
 	w.t.Helper()
-	set, err := w.ChangeLiteTopics(w.ctx, root, "news", "team", consumer, change)
+	set, err := w.Groups.ChangeLiteTopics(w.ctx, root, "news", "team", consumer, change)
 	require.NoError(w.t, err)
 	return set
 }
@@ -38,7 +40,7 @@ func TestLiteTopicsAreOrderedAndKeepTheGroupsProgress(t *testing.T) {
 		time.Sleep(model.DefaultVisibility)
 		require.Equal(t, []string{"x1"}, w.drain(team, naming("c")), "the set is remembered")
 
-		_, err := w.Replay(w.ctx, root, team, broker.Replay{LiteTopic: "y", FromOffset: 1})
+		_, err := w.Backlogs.Replay(w.ctx, root, team, backlog.Range{LiteTopic: "y", FromOffset: 1})
 		require.NoError(t, err)
 		require.Equal(t, []string{"y1"}, w.drain(team, naming("c")))
 	})
@@ -58,7 +60,7 @@ func TestWrongKindForTheTopicIsRefused(t *testing.T) {
 		w.topic(liteType)
 		_, err = w.Receive(w.ctx, root, team, broker.ReceiveOptions{})
 		requireCode(t, model.TypeConflict, err)
-		_, _, err = w.PutGroup(w.ctx, root, "news", "team", broker.Upsert, func(s *model.GroupSettings) { s.Mode = model.Clustering })
+		_, _, err = w.Groups.Put(w.ctx, root, "news", "team", broker.Upsert, func(s *model.GroupSettings) { s.Mode = model.Clustering })
 		requireCode(t, model.TypeConflict, err)
 		w.group("team", nil)
 		filtered := tags("A")
@@ -98,13 +100,13 @@ func TestExclusiveLiteTopicGoesToWhoNamedItLast(t *testing.T) {
 
 		a.publish(lite("x0", "x"), lite("y0", "y"))
 		require.Equal(t, []string{"y0"}, a.drain(team, naming("first", "x", "y")))
-		resynced := a.changeSet("first", broker.LiteChange{Action: broker.LiteResync, Names: []string{"x", "y"}})
-		assert.Equal(t, broker.LiteSet{Held: []string{"y"}, Lost: []string{"x"}}, resynced)
+		resynced := a.changeSet("first", group.LiteChange{Action: group.LiteResync, Names: []string{"x", "y"}})
+		assert.Equal(t, group.LiteSet{Held: []string{"y"}, Lost: []string{"x"}}, resynced)
 		got := b.receive(team, naming("second", "x"))
 		require.Equal(t, []string{"x0"}, bodies(got))
 		require.NoError(t, b.ack(team, got[0].Receipt))
 
-		b.changeSet("second", broker.LiteChange{Action: broker.LiteLeave})
+		b.changeSet("second", group.LiteChange{Action: group.LiteLeave})
 		a.publish(lite("x1", "x"))
 		options := naming("first", "x", "y")
 		options.Wait = 20 * time.Second
@@ -115,11 +117,11 @@ func TestExclusiveLiteTopicGoesToWhoNamedItLast(t *testing.T) {
 func TestFreshAddSurvivesAnOvertakenResync(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.topic(liteType)
-		w.changeSet("c", broker.LiteChange{Action: broker.LiteAdd, Names: []string{"x", "y"}})
-		w.changeSet("c", broker.LiteChange{Action: broker.LiteRemove, Names: []string{"y"}})
-		require.Equal(t, []string{"x"}, w.changeSet("c", broker.LiteChange{Action: broker.LiteResync}).Held)
+		w.changeSet("c", group.LiteChange{Action: group.LiteAdd, Names: []string{"x", "y"}})
+		w.changeSet("c", group.LiteChange{Action: group.LiteRemove, Names: []string{"y"}})
+		require.Equal(t, []string{"x"}, w.changeSet("c", group.LiteChange{Action: group.LiteResync}).Held)
 		time.Sleep(10 * time.Second)
-		require.Empty(t, w.changeSet("c", broker.LiteChange{Action: broker.LiteResync}).Held)
+		require.Empty(t, w.changeSet("c", group.LiteChange{Action: group.LiteResync}).Held)
 	})
 }
 
@@ -129,15 +131,15 @@ func TestSeekMovesTheGroupsProgress(t *testing.T) {
 		w.group("team", nil)
 		w.publish(lite("0", "x"), lite("1", "x"), lite("2", "x"))
 		for _, c := range []struct {
-			seek broker.Seek
+			seek group.Seek
 			want []string
 		}{
-			{broker.Seek{FromEnd: true}, nil},
-			{broker.Seek{}, []string{"0", "1", "2"}},
-			{broker.Seek{Offset: 1}, []string{"1", "2"}},
-			{broker.Seek{Offset: 1, FromEnd: true}, []string{"2"}},
+			{group.Seek{FromEnd: true}, nil},
+			{group.Seek{}, []string{"0", "1", "2"}},
+			{group.Seek{Offset: 1}, []string{"1", "2"}},
+			{group.Seek{Offset: 1, FromEnd: true}, []string{"2"}},
 		} {
-			w.changeSet("c", broker.LiteChange{Action: broker.LiteAdd, Names: []string{"x"}, Seek: &c.seek})
+			w.changeSet("c", group.LiteChange{Action: group.LiteAdd, Names: []string{"x"}, Seek: &c.seek})
 			assert.Equal(t, c.want, w.drain(team, naming("c")), "%+v", c.seek)
 		}
 	})
@@ -147,13 +149,13 @@ func TestConsumerAddsItsWholeSetAtOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.topic(liteType)
 		time.Sleep(time.Nanosecond) // times are then stored at their longest
-		var set broker.LiteSet
+		var set group.LiteSet
 		for len(set.Held) < model.MaxLiteTopicsPerConsumer {
 			names := make([]string, model.MaxBatch)
 			for i := range names {
 				names[i] = fmt.Sprintf("%0*d", model.MaxLiteTopicLength, len(set.Held)+i)
 			}
-			set = w.changeSet("c", broker.LiteChange{Action: broker.LiteAdd, Names: names})
+			set = w.changeSet("c", group.LiteChange{Action: group.LiteAdd, Names: names})
 		}
 		assert.Len(t, set.Held, model.MaxLiteTopicsPerConsumer)
 	})

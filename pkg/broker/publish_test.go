@@ -8,7 +8,9 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -170,9 +172,9 @@ func TestPauseHoldsPushesAndReplayRepeatsThem(t *testing.T) {
 		require.NoError(t, w.Pause(w.ctx, root, "news", "copy", false))
 		require.ElementsMatch(t, []string{"early", "late"}, w.drain(jobs, patiently))
 
-		progress, err := w.Replay(w.ctx, root, model.SubscriptionRef("news", "copy"), broker.Replay{From: from})
+		progress, err := w.Backlogs.Replay(w.ctx, root, model.SubscriptionRef("news", "copy"), backlog.Range{From: from})
 		require.NoError(t, err)
-		require.Equal(t, broker.Progress{Messages: 1, Done: true}, progress)
+		require.Equal(t, agenda.Progress{Job: progress.Job, Messages: 1, Done: true}, progress)
 		require.Equal(t, []string{"late"}, w.drain(jobs, patiently))
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 )
@@ -31,7 +32,8 @@ func (b *Broker) RotateSecret(ctx context.Context, who model.Caller, topic, name
 			return model.Errorf(model.InvalidArgument, "this subscription is signed with the account's RSA key, not with a secret")
 		}
 		if sub.Secret != secret {
-			sub.Secret, sub.OldSecret, sub.OldSecretUntil = secret, sub.Secret, b.now().Add(overlap).UTC()
+			sub.Secret, sub.OldSecret, sub.OldSecretUntil = secret, sub.Secret, b.dir.Now().Add(overlap).UTC()
+			sub.Touch(b.dir.Now())
 		}
 		return cmp.Or(model.SecondsInRange("the overlap", overlap, 0, MaxSecretOverlap), b.Pusher.Check(ctx, topic, sub))
 	})
@@ -44,56 +46,10 @@ func (b *Broker) RotateSecret(ctx context.Context, who model.Caller, topic, name
 func (b *Broker) changeSubscription(
 	ctx context.Context, who model.Caller, topicName, name string, edit func(*model.Topic, *model.Subscription) error,
 ) (*model.Subscription, error) {
-	topic, err := b.topic(ctx, who, model.Manage, topicName)
+	topic, err := b.dir.Topic(ctx, who, model.Manage, topicName)
 	if err != nil {
 		return nil, err
 	}
-	sub, err := b.catalog.Subscriptions.Update(ctx, topic.ID.String(), name, func(sub *model.Subscription) (*model.Subscription, error) {
-		if sub == nil {
-			return nil, notFound(model.SubscriptionKind, name)
-		}
-		return sub, cmp.Or(mayFeed(who, sub), edit(topic, sub))
-	})
-	if err != nil {
-		return nil, err
-	}
-	return sub, b.catalog.Settle(ctx)
-}
-
-// Health says how a subscription's endpoint has been doing.
-func (b *Broker) Health(ctx context.Context, who model.Caller, topic, name string) (model.Health, error) {
-	src, err := b.open(ctx, who, model.Inspect, model.SubscriptionRef(topic, name))
-	if err != nil {
-		return model.Health{}, err
-	}
-	return b.health(ctx, who, src.subscription)
-}
-
-func (b *Broker) health(ctx context.Context, who model.Caller, sub *model.Subscription) (model.Health, error) {
-	health, err := b.Pusher.Health(ctx, sub)
-	if health.LastFailure != nil {
-		health.LastFailure = new(attemptFor(who, sub.Topic, *health.LastFailure))
-	}
-	return health, err
-}
-
-// Attempts returns a page of a subscription's failed pushes, newest first.
-func (b *Broker) Attempts(ctx context.Context, who model.Caller, topic, name string, page MessagePage) ([]model.Attempt, string, error) {
-	src, err := b.open(ctx, who, model.Inspect, model.SubscriptionRef(topic, name))
-	if err = cmp.Or(err, page.complete()); err != nil {
-		return nil, "", err
-	}
-	attempts, next, err := b.Pusher.Attempts(ctx, src.subscription, page.MessageID, page.Cursor, page.Limit)
-	for i := range attempts {
-		attempts[i] = attemptFor(who, topic, attempts[i])
-	}
-	return attempts, next, err
-}
-
-// attemptFor hides the endpoint's answer, which may quote the message, from one who may not read messages.
-func attemptFor(who model.Caller, topic string, attempt model.Attempt) model.Attempt {
-	if who.May(model.Consume, topic) != nil {
-		attempt.Response = ""
-	}
-	return attempt
+	return resource.Change(ctx, b.dir, b.dir.Catalog.Subscriptions, topic.ID.String(), model.SubscriptionRef(topicName, name),
+		func(sub *model.Subscription) error { return cmp.Or(resource.MayFeed(who, sub), edit(topic, sub)) })
 }

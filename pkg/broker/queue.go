@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -16,24 +17,36 @@ func (b *Broker) PutQueue(
 	if err := who.May(model.Manage, name); err != nil {
 		return nil, false, err
 	}
-	return put[model.Queue, model.QueueSettings]{
-		kind: model.QueueKind, table: b.catalog.Queues, scope: who.Account, name: name,
-		mode: mode, defaults: model.DefaultQueueSettings(), edit: edit,
-		parts: func(q *model.Queue) (*model.Meta, *model.QueueSettings) { return &q.Meta, &q.QueueSettings },
-		blank: func() (*model.Queue, error) {
-			return &model.Queue{Meta: model.NewMeta(who.Account, name, b.now()), Lanes: model.NewLanes(b.now())}, nil
+	retention := retentionChange{b: b, who: who, ref: model.QueueRef(name)}
+	queue, created, err = resource.Put[model.Queue, model.QueueSettings]{
+		Kind: model.QueueKind, Table: b.dir.Catalog.Queues, Scope: who.Account, Name: name,
+		Mode: mode, Defaults: model.DefaultQueueSettings(), Edit: edit,
+		Parts: func(q *model.Queue) (*model.Meta, *model.QueueSettings) { return &q.Meta, &q.QueueSettings },
+		Blank: func() (*model.Queue, error) {
+			return &model.Queue{Meta: model.NewMeta(who.Account, name, b.dir.Now()), Lanes: model.NewLanes(b.dir.Now())}, nil
 		},
-		check: func(q *model.Queue, old *model.QueueSettings) error {
-			if err := q.Check(); err != nil || q.DeadLetterQueue == "" {
+		Check: func(q *model.Queue, old *model.QueueSettings) error {
+			if err := b.checkQueue(ctx, who, q, old); err != nil || old == nil || mode == Create {
 				return err
 			}
-			unchanged := old != nil && old.DeadLetterQueue == q.DeadLetterQueue
-			if err := who.May(model.Produce, q.DeadLetterQueue); err != nil || unchanged {
-				return err
-			}
-			return b.checkDeadLetterChain(ctx, q)
+			return retention.begin(ctx, &q.Meta, old.Retention, q.Retention, &q.RetentionLowered)
 		},
-	}.apply(ctx, b)
+	}.Apply(ctx, b.dir)
+	if err == nil && retention.begun {
+		err = b.Backlogs.ApplyQueueRetention(ctx, queue)
+	}
+	return queue, created, err
+}
+
+func (b *Broker) checkQueue(ctx context.Context, who model.Caller, q *model.Queue, old *model.QueueSettings) error {
+	if err := q.Check(); err != nil || q.DeadLetterQueue == "" {
+		return err
+	}
+	unchanged := old != nil && old.DeadLetterQueue == q.DeadLetterQueue
+	if err := who.May(model.Produce, q.DeadLetterQueue); err != nil || unchanged {
+		return err
+	}
+	return b.checkDeadLetterChain(ctx, q)
 }
 
 // checkDeadLetterChain requires that the dead-letter queue exists and does not lead back to queue.
@@ -41,10 +54,11 @@ func (b *Broker) checkDeadLetterChain(ctx context.Context, queue *model.Queue) e
 	chain := []string{queue.Name}
 	for name := queue.DeadLetterQueue; name != ""; {
 		loops := slices.Contains(chain, name)
-		if chain = append(chain, name); loops {
+		chain = append(chain, name)
+		if loops {
 			return model.Errorf(model.InvalidArgument, "dead-letter queues cannot form a loop: %s", strings.Join(chain, " -> "))
 		}
-		next, err := b.catalog.Queues.Latest(ctx, queue.Account, name)
+		next, err := b.dir.Catalog.Queues.Latest(ctx, queue.Account, name)
 		if next == nil {
 			if name == queue.DeadLetterQueue {
 				err = cmp.Or(err, model.Errorf(model.InvalidArgument, "the dead-letter queue %.256q does not exist", name))
@@ -56,21 +70,14 @@ func (b *Broker) checkDeadLetterChain(ctx context.Context, queue *model.Queue) e
 	return nil
 }
 
-// Queue returns a queue. Count sizes it.
+// Queue returns a queue.
 func (b *Broker) Queue(ctx context.Context, who model.Caller, name string) (*model.Queue, error) {
-	return b.queue(ctx, who, model.Inspect, name)
-}
-
-func (b *Broker) queue(ctx context.Context, who model.Caller, action model.Action, name string) (*model.Queue, error) {
-	if err := who.May(action, name); err != nil {
-		return nil, err
-	}
-	return find(ctx, b.catalog.Queues, model.QueueKind, who.Account, name)
+	return b.dir.Queue(ctx, who, model.Inspect, name)
 }
 
 // Queues lists the queues that the caller can reach.
 func (b *Broker) Queues(ctx context.Context, who model.Caller, page Page) ([]*model.Queue, string, error) {
-	return listReachable(ctx, b.catalog.Queues, who, page)
+	return b.dir.Queues(ctx, who, page)
 }
 
 // DeleteQueue deletes a queue and its messages.
@@ -78,7 +85,7 @@ func (b *Broker) DeleteQueue(ctx context.Context, who model.Caller, name string)
 	if err := who.May(model.Manage, name); err != nil {
 		return err
 	}
-	return remove(ctx, b, b.catalog.Queues, model.QueueKind, who.Account, name, func(ctx context.Context, q *model.Queue) error {
-		return b.dropLanes(ctx, q.Lanes)
+	return resource.Remove(ctx, b.dir, b.dir.Catalog.Queues, model.QueueKind, who.Account, name, func(ctx context.Context, q *model.Queue) error {
+		return b.dir.Lanes.Drop(ctx, q.Lane, q.DeadLane)
 	})
 }

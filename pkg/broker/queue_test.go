@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -145,7 +146,7 @@ func TestPriorityComesBeforeAgeAndPeekLeasesNothing(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.queue("jobs", nil)
 		w.send(text("second"), text("third"), with(text("first"), func(d *model.Draft) { d.Priority = 1 }), delayed("later", time.Hour))
-		peeked, err := w.Peek(w.ctx, root, jobs, 16)
+		peeked, err := w.Inspector.Peek(w.ctx, root, jobs, 16)
 		require.NoError(t, err)
 		assert.Equal(t, []string{"first", "second", "third"}, bodies(peeked))
 		assert.Equal(t, bodies(peeked), w.drain(jobs, broker.ReceiveOptions{Max: 1}))
@@ -279,7 +280,7 @@ func TestQueueMadeAgainOrPurgedIsEmptyOnEveryInstance(t *testing.T) {
 
 		b.send(text("purged"))
 		receipt := b.take(jobs)[0].Receipt
-		require.NoError(t, a.Purge(a.ctx, root, jobs))
+		require.NoError(t, a.Backlogs.Purge(a.ctx, root, jobs))
 		requireCode(t, model.StaleReceipt, b.ack(jobs, receipt))
 		b.send(text("new"))
 		time.Sleep(time.Minute)
@@ -294,8 +295,8 @@ func TestBrowsePagesThroughEveryState(t *testing.T) {
 		w.take(jobs)
 		sent := w.send(text("ready"), delayed("later", time.Hour))
 		seen := map[string]model.State{}
-		for page := (broker.MessagePage{Limit: 2}); ; {
-			messages, next, err := w.Browse(w.ctx, root, jobs, page)
+		for page := (inspect.MessagePage{Limit: 2}); ; {
+			messages, next, err := w.Inspector.Browse(w.ctx, root, jobs, page)
 			require.NoError(t, err)
 			for _, message := range messages {
 				seen[string(message.Body)] = message.State
@@ -306,10 +307,10 @@ func TestBrowsePagesThroughEveryState(t *testing.T) {
 		}
 		assert.Equal(t, map[string]model.State{"held": model.Inactive, "ready": model.Active, "later": model.Delayed}, seen)
 
-		found, _, err := w.Browse(w.ctx, root, jobs, broker.MessagePage{Limit: 1, MessageID: strings.ToLower(sent[1].ID)})
+		found, _, err := w.Inspector.Browse(w.ctx, root, jobs, inspect.MessagePage{Limit: 1, MessageID: strings.ToLower(sent[1].ID)})
 		require.NoError(t, err)
 		assert.Equal(t, []string{"later"}, bodies(found))
-		_, _, err = w.Browse(w.ctx, root, jobs, broker.MessagePage{Cursor: "nonsense"})
+		_, _, err = w.Inspector.Browse(w.ctx, root, jobs, inspect.MessagePage{Cursor: "nonsense"})
 		requireCode(t, model.InvalidArgument, err)
 	})
 }

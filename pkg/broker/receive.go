@@ -3,13 +3,13 @@ package broker
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/broker/group"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 const (
@@ -36,14 +36,11 @@ type ReceiveOptions struct {
 	// message, so that a door can renew the lease with Extension.KeepReceipt.
 	Renewable bool
 
-	// Filter is the consumer's, for a CLUSTERING group. Nil is the group's own.
-	Filter *model.Filter
-	// LiteTopics is the consumer's set, for a LITE_SELECTIVE group. With a Consumer name the set is
-	// remembered, and nil means the set as it is. An exclusive group needs the name.
+	// The rest are as in group.Interest.
+	Filter     *model.Filter
 	LiteTopics []string
 	Consumer   string
-	// NeedsSet makes it model.NotFound, not an empty set, if none is given and none is remembered.
-	NeedsSet bool
+	NeedsSet   bool
 }
 
 func (o *ReceiveOptions) complete(ref model.Ref) error {
@@ -64,28 +61,82 @@ type receiver struct {
 	*Broker
 	ReceiveOptions
 	who   model.Caller
-	src   source
 	began time.Time
-	// keys is nil unless the receive is limited to Lite topics.
-	keys *store.KeySet
+	// src is the member's own Source if there is a member, so that it follows the group's changes.
+	src *resource.Source
+	// member is nil unless the receive is from a group's backlog.
+	member *group.Consumer
 }
 
 // Receive leases messages of a queue or group, or of its dead letters. It returns none, and no
 // error, if none came in time. A first receive registers a group.
 func (b *Broker) Receive(ctx context.Context, who model.Caller, ref model.Ref, options ReceiveOptions) ([]model.Delivery, error) {
+	r, err := b.newReceiver(ctx, who, ref, options)
+	if err != nil {
+		return nil, err
+	}
+	return r.receive(ctx)
+}
+
+// AckAndReceive is Ack and then Receive. A receive that is refused acknowledges nothing. One that
+// fails once the receipts are spent returns no messages instead of an error, so that the caller
+// learns their results; the next call meets the cause.
+func (b *Broker) AckAndReceive(
+	ctx context.Context, who model.Caller, ref model.Ref, receipts []string, options ReceiveOptions,
+) ([]Result, []model.Delivery, error) {
+	if err := checkReceiptCount(receipts); err != nil {
+		return nil, nil, err
+	}
+	r, err := b.newReceiver(ctx, who, ref, options)
+	if err != nil {
+		return nil, nil, err
+	}
+	results, err := r.src.Lane().Ack(ctx, receipts)
+	if err != nil {
+		return nil, nil, err
+	}
+	deliveries, err := r.receive(ctx)
+	if model.CodeOf(err) == model.Internal && ctx.Err() == nil {
+		b.metrics.Add(who.Account, metric.Errors, 1)
+		b.dir.Log.ErrorContext(ctx, "a receive failed after its acknowledgements", "error", err)
+	}
+	return results, deliveries, nil
+}
+
+func (b *Broker) newReceiver(ctx context.Context, who model.Caller, ref model.Ref, options ReceiveOptions) (r receiver, err error) {
 	if err := options.complete(ref); err != nil {
-		return nil, err
+		return r, err
 	}
-	r := receiver{Broker: b, ReceiveOptions: options, who: who, began: time.Now()}
-	if err := r.join(ctx, ref); err != nil {
-		return nil, err
+	r = receiver{Broker: b, ReceiveOptions: options, who: who, began: time.Now()}
+	if ref.Kind != model.GroupKind || ref.Dead {
+		src, err := b.openToConsume(ctx, who, ref)
+		r.src = &src
+		return r, err
 	}
+	r.member, err = b.Groups.Consume(ctx, who, ref, group.Interest{
+		Filter: r.Filter, LiteTopics: r.LiteTopics, Consumer: r.Consumer, NeedsSet: r.NeedsSet,
+	})
+	if err == nil {
+		r.src = &r.member.Source
+	}
+	return r, err
+}
+
+func (b *Broker) openToConsume(ctx context.Context, who model.Caller, ref model.Ref) (resource.Source, error) {
+	src, err := b.dir.Open(ctx, who, model.Consume, ref)
+	if src.Subscription != nil {
+		err = ref.Unsuited()
+	}
+	return src, err
+}
+
+func (r *receiver) receive(ctx context.Context) ([]model.Delivery, error) {
 	deliveries, err := r.take(ctx)
 	if len(deliveries) > 0 || err != nil {
 		return deliveries, err
 	}
-	if r.QueueWait && r.src.queue != nil {
-		r.Wait = r.src.queue.PollingWait
+	if r.QueueWait && r.src.Queue != nil {
+		r.Wait = r.src.Queue.PollingWait
 	}
 	if deadline, limited := ctx.Deadline(); limited {
 		r.Wait = min(r.Wait, time.Until(deadline)-replyMargin)
@@ -94,14 +145,6 @@ func (b *Broker) Receive(ctx context.Context, who model.Caller, ref model.Ref, o
 		return nil, nil
 	}
 	return r.await(ctx)
-}
-
-func (r *receiver) join(ctx context.Context, ref model.Ref) (err error) {
-	if ref.Kind == model.GroupKind && !ref.Dead {
-		return r.joinGroup(ctx, ref)
-	}
-	r.src, err = r.open(ctx, r.who, model.Consume, ref)
-	return err
 }
 
 func (r *receiver) await(ctx context.Context) ([]model.Delivery, error) {
@@ -136,7 +179,7 @@ func (r *receiver) await(ctx context.Context) ([]model.Delivery, error) {
 
 func (r *receiver) pause(ctx context.Context, timeout, idle time.Duration) (ready bool, err error) {
 	if r.served() {
-		return r.store.Wait(ctx, r.now(), store.Selection{Lane: r.src.lane(), Keys: r.keys}, timeout, idle)
+		return r.src.Lane().Wait(ctx, r.selection(), timeout, idle)
 	}
 	select {
 	case <-time.After(min(timeout, recheckEvery/10)):
@@ -145,103 +188,70 @@ func (r *receiver) pause(ctx context.Context, timeout, idle time.Duration) (read
 	return true, nil
 }
 
-// served reports whether the lane may be claimed from. While a new group is filled, its lines have gaps.
-func (r *receiver) served() bool {
-	if r.keys != nil && len(r.keys.Keys()) == 0 {
-		return false
+func (r *receiver) served() bool { return r.member == nil || r.member.Served() }
+
+func (r *receiver) selection() lane.Selection {
+	if r.member == nil {
+		return lane.Selection{}
 	}
-	return r.src.group == nil || r.src.Dead || !r.src.group.Starting()
+	return lane.Selection{Keys: r.member.Keys}
 }
 
-// recheck applies what changed during a wait: a revoked key, a purge, another filter or set.
+// recheck applies what changed during a wait, such as a revoked key or a purge.
 func (r *receiver) recheck(ctx context.Context) (err error) {
 	if err := r.Keys.Confirm(ctx, r.who); err != nil {
 		return err
 	}
-	if r.src, err = r.open(ctx, r.who, model.Consume, r.src.Ref); err != nil || r.src.group == nil || r.src.Dead {
-		return err
+	if r.member != nil {
+		return r.member.Recheck(ctx)
 	}
-	return r.stayInGroup(ctx)
+	*r.src, err = r.dir.Open(ctx, r.who, model.Consume, r.src.Ref)
+	return err
 }
 
 // take claims until it has something to hand over, the lane has no more or its time is up.
 func (r *receiver) take(ctx context.Context) ([]model.Delivery, error) {
-	from, err := r.leasable(ctx, &r.src)
-	if err != nil {
-		return nil, err
-	}
-	want := lane.Want{Max: r.Max, MaxBytes: r.bytesBack, Visibility: cmp.Or(r.Visibility, model.DefaultVisibility)}
-	if r.src.queue != nil {
-		want.Visibility = cmp.Or(r.Visibility, r.src.queue.Visibility)
+	want := lane.Want{Max: r.Max, MaxBytes: r.rooms.BytesBack, Lease: cmp.Or(r.Visibility, model.DefaultVisibility)}
+	if r.src.Queue != nil {
+		want.Lease = cmp.Or(r.Visibility, r.src.Queue.Visibility)
 	}
 	if r.OnePerKey {
 		want.MaxPerKey = 1
 	}
-	room, err := r.reserve(ctx, &r.src, r.Max, r.began.Add(r.Wait))
+	reserved, err := r.rooms.Reserve(ctx, r.who.Account, r.Max, r.src.MaxBytes(), r.began.Add(r.Wait))
 	if err != nil {
 		return nil, err
 	}
 	size := 0
-	defer func() { room.keep(size) }()
+	defer func() { reserved.Keep(size) }()
 	for started := time.Now(); r.served() && time.Since(started) < screenBudget; {
-		want.Keys = r.keys
-		held, err := from.Claim(ctx, r.now(), want)
-		if len(held) == 0 {
+		from := r.src.Lane()
+		want.Selection = r.selection()
+		entries, claimed, err := from.Claim(ctx, want)
+		if claimed == 0 || err != nil {
 			return nil, err
 		}
-		fit, err := r.screen(ctx, from, held)
-		if err = cmp.Or(err, ctx.Err()); err != nil {
+		fit, deliveries, err := r.handOver(ctx, from, entries)
+		if err != nil {
 			// No consumer has seen them, so they must lose neither an attempt nor a lease's time.
-			return nil, cmp.Or(err, from.Unclaim(context.WithoutCancel(ctx), r.now(), held))
+			return nil, cmp.Or(err, from.Release(context.WithoutCancel(ctx), entries))
 		}
 		if len(fit) > 0 {
-			size = payloadBytes(fit)
-			return r.handOver(from, fit), nil
+			size = lane.Size(fit)
+			return deliveries, nil
 		}
 	}
 	return nil, nil
 }
 
-// screen disposes of the claimed messages that must not reach this consumer, and returns the rest.
-func (r *receiver) screen(ctx context.Context, from *lane.Lane, held []lane.Held) (_ []lane.Held, err error) {
-	if r.keys != nil {
-		if held, err = r.dropLapsedLiteTopics(ctx, held); err != nil {
-			return nil, err
-		}
-		if held, err = r.returnOthersLiteTopics(ctx, from, held); err != nil {
-			return nil, err
-		}
+// handOver returns the claimed entries that may reach this consumer, and their deliveries.
+func (r *receiver) handOver(ctx context.Context, from *lane.Lane, entries []lane.Entry) (_ []lane.Entry, _ []model.Delivery, err error) {
+	if r.member != nil {
+		entries, err = r.member.Screen(ctx, entries)
 	}
-	return r.buryExhausted(ctx, &r.src, held)
-}
-
-func (r *receiver) handOver(from *lane.Lane, held []lane.Held) []model.Delivery {
-	deliveries := make([]model.Delivery, len(held))
-	for i := range held {
-		receipt := lane.Receipt{Ref: held[i].Ref, State: held[i].State, Deadline: held[i].Due}
-		if r.Renewable {
-			receipt.Deadline = r.now().Add(model.MaxVisibility)
-		}
-		deliveries[i] = held[i].Delivery(time.Time{})
-		deliveries[i].Receipt = from.Signer.Sign(from.Scope, &receipt)
+	if err = cmp.Or(err, ctx.Err()); err != nil {
+		return nil, nil, err
 	}
-	r.metrics.Add(r.who.Account, metric.Received, len(held))
-	return deliveries
-}
-
-// split returns the entries for which test holds, and the others, each in their order. It leaves
-// held as it is.
-func split(held []lane.Held, test func(*lane.Held) bool) (chosen, others []lane.Held) {
-	others = held
-	for i := range held {
-		if test(&held[i]) {
-			if chosen == nil {
-				others = slices.Clone(held[:i])
-			}
-			chosen = append(chosen, held[i])
-		} else if chosen != nil {
-			others = append(others, held[i])
-		}
-	}
-	return chosen, others
+	deliveries, err := from.HandOver(ctx, entries, r.Renewable)
+	return entries, deliveries, err
 }

@@ -23,7 +23,7 @@ func TestAReceiveLeasesNothingWhileUnansweredMessagesFillTheRoom(t *testing.T) {
 
 		slow, answered := b.Answering(t.Context())
 		for range 32 {
-			_, err = b.Peek(slow, who, queue, 1)
+			_, err = b.Inspector.Peek(slow, who, queue, 1)
 			require.NoError(t, err)
 		}
 		next, _ := b.Answering(t.Context())

@@ -47,11 +47,11 @@ type outgoing struct {
 
 // Send stores messages in a queue, and returns a result for each.
 func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts []model.Draft, mode BatchMode) ([]Sent, error) {
-	queue, err := b.queue(ctx, who, model.Produce, name)
+	queue, err := b.dir.Queue(ctx, who, model.Produce, name)
 	if err != nil {
 		return nil, err
 	}
-	now := b.now()
+	now := b.dir.Now()
 	results, batch, err := admit(drafts, mode, now, queue.Admit)
 	if err != nil {
 		return nil, err
@@ -63,16 +63,18 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 	if err := b.deduplicate(ctx, queue.ID, batch, now); err != nil {
 		return nil, err
 	}
-	items := make([]store.Item, 0, len(batch))
+	backlog, items := b.dir.Lanes.OfQueue(queue), make([]store.Item, 0, len(batch))
 	for i := range batch {
 		if out := &batch[i]; out.twin == nil {
-			items = append(items, out.item(lane.NewTarget(out.lanes[0], &out.message)))
+			target := backlog.Target(&out.message)
+			target.Lane = out.lanes[0] // a repeat must not bring back what was purged since its first try
+			items = append(items, out.item(target))
 		}
 	}
 	if len(items) == 0 {
 		return results, nil
 	}
-	if err := b.store.Append(ctx, now, items); err != nil {
+	if err := b.dir.Lanes.Put(ctx, now, items); err != nil {
 		return nil, err
 	}
 	return results, b.report(ctx, &queue.Meta, metric.Sent, batch, items)
@@ -125,13 +127,10 @@ func (b *Broker) report(ctx context.Context, to *model.Meta, counter metric.Coun
 			fresh++
 		}
 		if out.message.Due.After(out.message.Sent) {
-			signer, err := b.receiptSigner(ctx)
-			if err != nil {
+			var err error
+			if out.result.Receipt, err = b.dir.Lanes.CancelReceipt(ctx, to.ID, ref, &out.message); err != nil {
 				return err
 			}
-			out.result.Receipt = signer.Sign(to.ID, &lane.Receipt{
-				Ref: ref, State: store.State{Priority: uint8(out.message.Priority)}, Deadline: out.message.Due,
-			})
 		}
 	}
 	b.metrics.Add(to.Account, counter, fresh)

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
@@ -19,9 +20,9 @@ import (
 var everyKind = []model.Kind{model.SubscriptionKind, model.GroupKind, model.QueueKind, model.TopicKind}
 
 // surveyAll follows the cursors to the end.
-func (w *world) surveyAll(who model.Caller, query broker.SurveyQuery) (refs []model.Ref, pages int) {
+func (w *world) surveyAll(who model.Caller, query inspect.Query) (refs []model.Ref, pages int) {
 	for ; pages == 0 || query.Cursor != ""; pages++ {
-		standings, next, err := w.Survey(w.ctx, who, query)
+		standings, next, err := w.Inspector.List(w.ctx, who, query)
 		require.NoError(w.t, err)
 		for _, s := range standings {
 			refs = append(refs, s.Ref)
@@ -41,21 +42,21 @@ func TestSurveyVisitsEachResourceOnce(t *testing.T) {
 		a, b := model.SubscriptionRef("news", "a"), model.SubscriptionRef("news", "b")
 
 		for limit, wantPages := range map[int]int{0: 1, 1: 5, 2: 3, 5: 1} {
-			refs, pages := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Limit: limit})
+			refs, pages := w.surveyAll(root, inspect.Query{Kinds: everyKind, Limit: limit})
 			assert.Equal(t, []model.Ref{a, b, team, jobs, model.TopicRef("news")}, refs)
 			assert.Equal(t, wantPages, pages, "limit %d", limit)
 		}
-		refs, _ := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Search: " billING"})
+		refs, _ := w.surveyAll(root, inspect.Query{Kinds: everyKind, Search: " billING"})
 		assert.Equal(t, []model.Ref{b}, refs)
-		refs, _ = w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind, Search: "hunter"})
+		refs, _ = w.surveyAll(root, inspect.Query{Kinds: everyKind, Search: "hunter"})
 		assert.Empty(t, refs, "a search must not reveal a password")
 
 		narrow := w.key("narrow", model.Consumer, "", "jo")
-		refs, _ = w.surveyAll(narrow, broker.SurveyQuery{Kinds: everyKind})
+		refs, _ = w.surveyAll(narrow, inspect.Query{Kinds: everyKind})
 		assert.Equal(t, []model.Ref{jobs}, refs)
-		_, _, err := w.Survey(w.ctx, narrow, broker.SurveyQuery{Kinds: everyKind, Cursor: "subscription/news/"})
+		_, _, err := w.Inspector.List(w.ctx, narrow, inspect.Query{Kinds: everyKind, Cursor: "subscription/news/"})
 		requireCode(t, model.Forbidden, err)
-		_, _, err = w.Survey(w.ctx, root, broker.SurveyQuery{Kinds: everyKind, Cursor: "nonsense"})
+		_, _, err = w.Inspector.List(w.ctx, root, inspect.Query{Kinds: everyKind, Cursor: "nonsense"})
 		requireCode(t, model.InvalidArgument, err)
 	})
 }
@@ -70,13 +71,13 @@ func TestSurveyOfASharedStoreStopsEarlyAndResumes(t *testing.T) {
 			require.NoError(t, err)
 			want = append(want, model.QueueRef(name))
 		}
-		_, _, err := w.PutGroup(w.ctx, root, "n209", "last", broker.Create, nil)
+		_, _, err := w.Groups.Put(w.ctx, root, "n209", "last", broker.Create, nil)
 		require.NoError(t, err)
 
-		refs, pages := w.surveyAll(root, broker.SurveyQuery{Kinds: []model.Kind{model.QueueKind}})
+		refs, pages := w.surveyAll(root, inspect.Query{Kinds: []model.Kind{model.QueueKind}})
 		assert.Equal(t, want, refs)
 		assert.Equal(t, 2, pages)
-		refs, pages = w.surveyAll(root, broker.SurveyQuery{Kinds: []model.Kind{model.GroupKind}})
+		refs, pages = w.surveyAll(root, inspect.Query{Kinds: []model.Kind{model.GroupKind}})
 		assert.Equal(t, []model.Ref{model.GroupRef("n209", "last")}, refs)
 		assert.Equal(t, 3, pages)
 	})
@@ -97,7 +98,7 @@ func TestSurveyStopsWhenCountingIsSlow(t *testing.T) {
 			want = append(want, model.QueueRef(fmt.Sprintf("q%02d", i)))
 			w.queue(want[i].Name, nil)
 		}
-		refs, pages := w.surveyAll(root, broker.SurveyQuery{Kinds: everyKind})
+		refs, pages := w.surveyAll(root, inspect.Query{Kinds: everyKind})
 		assert.Equal(t, want, refs)
 		assert.Equal(t, 2, pages)
 	})
@@ -105,17 +106,17 @@ func TestSurveyStopsWhenCountingIsSlow(t *testing.T) {
 
 func TestStandingNamesTrouble(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		troubles := func(ref model.Ref) []broker.Trouble {
-			s, err := w.Standing(w.ctx, root, ref)
+		troubles := func(ref model.Ref) []inspect.Trouble {
+			s, err := w.Inspector.Standing(w.ctx, root, ref)
 			require.NoError(t, err)
 			return s.Troubles
 		}
 		w.queue("jobs", nil)
 		w.send(delayed("later", time.Hour))
-		time.Sleep(2 * broker.OldBacklogAge)
+		time.Sleep(2 * inspect.OldBacklogAge)
 		assert.Empty(t, troubles(jobs), "what is not due is not late")
 		time.Sleep(time.Hour)
-		assert.Equal(t, []broker.Trouble{broker.OldBacklog}, troubles(jobs))
+		assert.Equal(t, []inspect.Trouble{inspect.OldBacklog}, troubles(jobs))
 
 		w.topic(nil)
 		w.subscribe("copy", queueEndpoint("jobs"))
@@ -124,10 +125,10 @@ func TestStandingNamesTrouble(t *testing.T) {
 		assert.Empty(t, troubles(sub))
 		w.publish(text("lost its queue"))
 		time.Sleep(time.Second)
-		assert.Equal(t, []broker.Trouble{broker.PushesFailing}, troubles(sub))
+		assert.Equal(t, []inspect.Trouble{inspect.PushesFailing}, troubles(sub))
 		time.Sleep(2 * model.Day)
 		require.NoError(t, w.Pause(w.ctx, root, "news", "copy", true))
-		assert.Equal(t, []broker.Trouble{broker.HasDeadLetters, broker.Paused}, troubles(sub))
+		assert.Equal(t, []inspect.Trouble{inspect.HasDeadLetters, inspect.Paused}, troubles(sub))
 	})
 }
 
@@ -141,12 +142,12 @@ func TestSurveyFindsABusySubscriptionPastItsFirstPage(t *testing.T) {
 		w.publish(text("a"))
 		time.Sleep(10 * time.Second)
 
-		query := broker.SurveyQuery{Kinds: []model.Kind{model.SubscriptionKind}, Limit: 1, WithBusy: true}
-		standings, _, err := w.Survey(w.ctx, root, query)
+		query := inspect.Query{Kinds: []model.Kind{model.SubscriptionKind}, Limit: 1, WithBusy: true}
+		standings, _, err := w.Inspector.List(w.ctx, root, query)
 		require.NoError(t, err)
 		require.Len(t, standings, 2)
 		assert.Equal(t, "failing", standings[1].Ref.Name)
-		assert.Contains(t, standings[1].Troubles, broker.PushesFailing)
+		assert.Contains(t, standings[1].Troubles, inspect.PushesFailing)
 	})
 }
 
@@ -155,7 +156,7 @@ func TestSearchFindsOnlyWhatTheCallerMayRead(t *testing.T) {
 		w.topic(nil)
 		w.subscribe("hook", "https://example.com/token")
 		for who, want := range map[model.Caller]int{root: 1, w.key("p", model.Producer, "", ""): 0} {
-			standings, _, err := w.Survey(w.ctx, who, broker.SurveyQuery{Kinds: []model.Kind{model.SubscriptionKind}, Search: "token"})
+			standings, _, err := w.Inspector.List(w.ctx, who, inspect.Query{Kinds: []model.Kind{model.SubscriptionKind}, Search: "token"})
 			require.NoError(t, err)
 			assert.Len(t, standings, want)
 		}

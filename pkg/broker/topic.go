@@ -4,7 +4,9 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 )
 
 // PutTopic creates or changes a topic. Edit may be nil, and may be called more than once.
@@ -14,20 +16,28 @@ func (b *Broker) PutTopic(
 	if err := who.May(model.Manage, name); err != nil {
 		return nil, false, err
 	}
-	return put[model.Topic, model.TopicSettings]{
-		kind: model.TopicKind, table: b.catalog.Topics, scope: who.Account, name: name,
-		mode: mode, defaults: model.DefaultTopicSettings(), edit: edit,
-		parts: func(t *model.Topic) (*model.Meta, *model.TopicSettings) { return &t.Meta, &t.TopicSettings },
-		blank: func() (*model.Topic, error) {
-			return &model.Topic{Meta: model.NewMeta(who.Account, name, b.now())}, nil
+	retention := retentionChange{b: b, who: who, ref: model.TopicRef(name)}
+	topic, created, err = resource.Put[model.Topic, model.TopicSettings]{
+		Kind: model.TopicKind, Table: b.dir.Catalog.Topics, Scope: who.Account, Name: name,
+		Mode: mode, Defaults: model.DefaultTopicSettings(), Edit: edit,
+		Parts: func(t *model.Topic) (*model.Meta, *model.TopicSettings) { return &t.Meta, &t.TopicSettings },
+		Blank: func() (*model.Topic, error) {
+			return &model.Topic{Meta: model.NewMeta(who.Account, name, b.dir.Now())}, nil
 		},
-		check: func(t *model.Topic, old *model.TopicSettings) error {
-			if err := t.Check(); err != nil || old == nil || old.Type == t.Type || mode == Create {
+		Check: func(t *model.Topic, old *model.TopicSettings) error {
+			if err := t.Check(); err != nil || old == nil || mode == Create {
 				return err
 			}
-			return model.Errorf(model.TypeConflict, "the topic %q is of type %s, and a topic's type cannot change", name, old.Type)
+			if old.Type != t.Type {
+				return model.Errorf(model.TypeConflict, "the topic %q is of type %s, and a topic's type cannot change", name, old.Type)
+			}
+			return retention.begin(ctx, &t.Meta, old.Retention, t.Retention, &t.RetentionLowered)
 		},
-	}.apply(ctx, b)
+	}.Apply(ctx, b.dir)
+	if err == nil && retention.begun {
+		err = b.Backlogs.ApplyTopicRetention(ctx, topic)
+	}
+	return topic, created, err
 }
 
 // EnsureTopic returns a topic, of whatever type it has. If there is none and the caller may create
@@ -46,21 +56,14 @@ func (b *Broker) EnsureTopic(ctx context.Context, who model.Caller, name string,
 	return topic, err
 }
 
-// Topic returns a topic. Count sizes its log.
+// Topic returns a topic.
 func (b *Broker) Topic(ctx context.Context, who model.Caller, name string) (*model.Topic, error) {
-	return b.topic(ctx, who, model.Inspect, name)
-}
-
-func (b *Broker) topic(ctx context.Context, who model.Caller, action model.Action, name string) (*model.Topic, error) {
-	if err := who.May(action, name); err != nil {
-		return nil, err
-	}
-	return find(ctx, b.catalog.Topics, model.TopicKind, who.Account, name)
+	return b.dir.Topic(ctx, who, model.Inspect, name)
 }
 
 // Topics lists the topics that the caller can reach.
 func (b *Broker) Topics(ctx context.Context, who model.Caller, page Page) ([]*model.Topic, string, error) {
-	return listReachable(ctx, b.catalog.Topics, who, page)
+	return b.dir.Topics(ctx, who, page)
 }
 
 // DeleteTopic deletes a topic with its log, subscriptions and groups.
@@ -68,12 +71,12 @@ func (b *Broker) DeleteTopic(ctx context.Context, who model.Caller, name string)
 	if err := who.May(model.Manage, name); err != nil {
 		return err
 	}
-	return remove(ctx, b, b.catalog.Topics, model.TopicKind, who.Account, name, func(ctx context.Context, topic *model.Topic) error {
+	return resource.Remove(ctx, b.dir, b.dir.Catalog.Topics, model.TopicKind, who.Account, name, func(ctx context.Context, topic *model.Topic) error {
 		to, err := b.recipients(ctx, topic)
 		return cmp.Or(err,
-			inParallel(len(to.subscriptions), func(i int) error { return b.removeSubscription(ctx, topic, to.subscriptions[i].Name) }),
-			inParallel(len(to.groups), func(i int) error { return b.removeGroup(ctx, topic, to.groups[i].Name) }),
-			b.store.Drop(ctx, topic.ID),
+			parallel.Each(len(to.subscriptions), func(i int) error { return b.removeSubscription(ctx, topic, to.subscriptions[i].Name) }),
+			parallel.Each(len(to.groups), func(i int) error { return b.Groups.Remove(ctx, topic, to.groups[i].Name) }),
+			b.dir.Lanes.Drop(ctx, topic.ID),
 		)
 	})
 }

@@ -11,11 +11,11 @@ type cacheKey struct{ scope, name string }
 
 type cached[V any] struct {
 	value V
-	read  readMark
+	read  readStart
 }
 
-// readMark is the start of a read. It is on the process's own clock, which does not jump.
-type readMark struct {
+// readStart is the start of a read. It is on the process's own clock, which does not jump.
+type readStart struct {
 	at      time.Time
 	changes uint64
 }
@@ -75,14 +75,14 @@ func (c *cache[V]) await(ctx context.Context, key cacheKey) (value V, fresh bool
 	return value, fresh, done
 }
 
-func (c *cache[V]) beginRead() readMark {
+func (c *cache[V]) beginRead() readStart {
 	c.mu.RLock()
 	defer c.mu.RUnlock()
-	return readMark{at: time.Now(), changes: c.changes}
+	return readStart{at: time.Now(), changes: c.changes}
 }
 
 // put keeps a value, unless a change since the read began may have outdated it.
-func (c *cache[V]) put(key cacheKey, value V, read readMark) {
+func (c *cache[V]) put(key cacheKey, value V, read readStart) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if read.changes == c.changes {

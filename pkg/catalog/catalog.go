@@ -27,8 +27,9 @@ type Catalog struct {
 	// Templates are scoped by account.
 	Templates *Table[model.Template]
 
-	store store.Store
-	now   func() time.Time
+	secrets *Table[secret]
+	store   store.Store
+	now     func() time.Time
 }
 
 // New returns the catalog of a store.
@@ -39,13 +40,14 @@ func New(s store.Store, now func() time.Time) *Catalog {
 	c.Subscriptions = NewTable[model.Subscription](c, "subscription")
 	c.Groups = NewTable[model.Group](c, "group")
 	c.Templates = NewTable[model.Template](c, "template")
+	c.secrets = NewTable[secret](c, "secret")
 	return c
 }
 
-// Settle returns once every instance sees the changes made before the call. A change of
+// Propagate returns once every instance sees the changes made before the call. A change of
 // configuration waits for it before it is acknowledged, even if it changed nothing: it may be the
-// repeat of one that is still settling.
-func (c *Catalog) Settle(ctx context.Context) error {
+// repeat of one that is still on its way.
+func (c *Catalog) Propagate(ctx context.Context) error {
 	if !c.store.Shared() {
 		return nil
 	}
@@ -56,6 +58,9 @@ func (c *Catalog) Settle(ctx context.Context) error {
 		return ctx.Err()
 	}
 }
+
+// Shared reports whether other instances may change the catalog, so that a cached read can be behind.
+func (c *Catalog) Shared() bool { return c.store.Shared() }
 
 func (c *Catalog) cacheLife() time.Duration {
 	if c.store.Shared() {

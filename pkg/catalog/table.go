@@ -85,17 +85,25 @@ func (t *Table[T]) All(ctx context.Context, scope string) ([]*T, error) {
 		return known, nil
 	}
 	read := t.scopes.beginRead()
-	var all []*T
+	all, err := t.Every(ctx, scope)
+	if err == nil {
+		t.scopes.put(key, all, read)
+	}
+	return all, err
+}
+
+// Every is All as the store has them now.
+func (t *Table[T]) Every(ctx context.Context, scope string) (all []*T, err error) {
 	for page := (Page{}); ; {
 		values, next, err := t.List(ctx, scope, page)
 		if err != nil {
 			return nil, err
 		}
 		all = append(all, values...)
-		if page.After = next; next == "" {
-			t.scopes.put(key, all, read)
+		if next == "" {
 			return all, nil
 		}
+		page.After = next
 	}
 }
 
@@ -115,7 +123,7 @@ func (t *Table[T]) List(ctx context.Context, scope string, page Page) (values []
 		return nil, "", err
 	}
 	if !storable(page.After) {
-		return nil, "", model.Errorf(model.InvalidArgument, "the cursor is not one that a page returned")
+		return nil, "", model.ErrBadCursor
 	}
 	if !storable(page.Prefix) {
 		return nil, "", nil
@@ -139,7 +147,7 @@ func (t *Table[T]) List(ctx context.Context, scope string, page Page) (values []
 
 // Update replaces a record with what edit returns, and returns that. Edit gets its own copy of the
 // record, or nil; it returns nil to delete it, and runs again if another writer got in between.
-// Nothing is written if nothing changed. Other instances may not see it before Catalog.Settle.
+// Nothing is written if nothing changed. Other instances may not see it before Catalog.Propagate.
 func (t *Table[T]) Update(ctx context.Context, scope, name string, edit func(*T) (*T, error)) (*T, error) {
 	for range maxRaces {
 		value, err := t.tryUpdate(ctx, scope, name, edit)

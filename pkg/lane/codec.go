@@ -27,6 +27,7 @@ const (
 	fieldOffset
 	fieldLiteEpoch
 	fieldOrigin
+	fieldRetained
 )
 
 // The fields of a property, an attribute and an origin.
@@ -64,6 +65,7 @@ func Encode(m *model.Message) []byte {
 	b = appendNumber(b, fieldExpires, millis(m.Expires))
 	b = appendNumber(b, fieldOffset, uint64(m.Offset))
 	b = appendNumber(b, fieldLiteEpoch, m.LiteEpoch)
+	b = appendNumber(b, fieldRetained, millis(m.RetainedFrom))
 	if o := m.Origin; o != nil {
 		origin := appendText(appendPair(o.Name, o.Reason), fieldSource, o.Source[:])
 		origin = appendText(appendNumber(origin, fieldAttempts, uint64(o.Attempts)), fieldNote, o.Note)
@@ -95,6 +97,8 @@ func Decode(payload []byte) (model.Message, error) {
 			m.Due = fromMillis(number)
 		case fieldExpires:
 			m.Expires = fromMillis(number)
+		case fieldRetained:
+			m.RetainedFrom = fromMillis(number)
 		case fieldOffset:
 			m.Offset = int64(number)
 		case fieldLiteEpoch:
@@ -104,6 +108,9 @@ func Decode(payload []byte) (model.Message, error) {
 		}
 		return nil
 	})
+	if err == nil && m.ID == "" {
+		err = errDamaged
+	}
 	return m, err
 }
 
@@ -152,7 +159,7 @@ func eachField(b []byte, visit func(field protowire.Number, number uint64, text 
 		case protowire.BytesType:
 			text, n = protowire.ConsumeBytes(b)
 		default:
-			return errDamaged
+			n = protowire.ConsumeFieldValue(field, kind, b)
 		}
 		if n < 0 {
 			return errDamaged

@@ -1,34 +1,92 @@
-// Package lane holds the rules of anything that can be leased: how messages enter a lane, leases and
-// their receipts, dead letters, and the agenda of background work.
 package lane
 
 import (
 	"math/rand/v2"
+	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// RepeatWindow is how long a move between lanes stays safe to repeat. A repeat that comes later,
-// after a crash, makes a duplicate.
-const RepeatWindow = time.Hour
-
-// NewItem returns the item that stores a message in the given places.
-func NewItem(id model.ID, message *model.Message, targets ...store.Target) store.Item {
-	return store.Item{ID: id, Payload: Encode(message), Key: message.Key(), Targets: targets}
+// Entry is one lane's or log's copy of a message.
+type Entry struct {
+	store.Entry
+	Message model.Message
+	// Damaged says that the payload cannot be read. The message's body is then the payload as it is.
+	Damaged bool
 }
 
-// NewTarget returns a message's place in the lane of a queue or group. Its token is 0 until the
-// first receive.
-func NewTarget(lane model.ID, message *model.Message) store.Target {
-	return store.Target{
-		Lane: lane, Expires: message.Expires,
-		State: store.State{Due: message.Due, Priority: uint8(message.Priority)},
+// Open decodes a stored entry. It cannot fail, so that one damaged entry never withholds others.
+func Open(stored store.Entry) Entry {
+	message, err := Decode(stored.Payload)
+	if err != nil {
+		sent := stored.ID.Time()
+		message = model.Message{
+			Content: model.Content{Body: stored.Payload, Priority: model.DefaultPriority},
+			ID:      stored.ID.String(), Sent: sent, Due: sent,
+		}
+	}
+	if stored.Key != "" {
+		message.Offset = stored.Offset
+	}
+	return Entry{Entry: stored, Message: message, Damaged: err != nil}
+}
+
+// open decodes the lane's entries. An entry's own expiry counts, since a change of retention leaves
+// the payload as it is.
+func (l *Lane) open(stored []store.Entry) []Entry {
+	entries := make([]Entry, len(stored))
+	for i := range stored {
+		entries[i] = Open(stored[i])
+		l.Retention.limit(&entries[i].Message, stored[i].Expires.Add(-l.grace()))
+	}
+	return entries
+}
+
+func (e *Entry) expired(now time.Time) bool { return !e.Message.Expires.After(now) }
+
+// Delivery describes the entry as it stands now, without a receipt.
+func (e *Entry) Delivery(now time.Time) model.Delivery {
+	state := model.Inactive
+	switch {
+	case !e.Due.After(now):
+		state = model.Active
+	case e.Received.IsZero():
+		state = model.Delayed
+	}
+	return model.Delivery{
+		Message: e.Message, Entry: e.ID, State: state,
+		Attempts: e.Attempts, FirstReceived: e.Received, Visible: e.Due,
 	}
 }
 
-// NewToken returns a token for a lease. It is never 0.
+// Split returns the entries for which test holds, and the others, each in their order. It leaves
+// entries as it is.
+func Split(entries []Entry, test func(*Entry) bool) (chosen, others []Entry) {
+	others = entries
+	for i := range entries {
+		if test(&entries[i]) {
+			if chosen == nil {
+				others = slices.Clone(entries[:i])
+			}
+			chosen = append(chosen, entries[i])
+		} else if chosen != nil {
+			others = append(others, entries[i])
+		}
+	}
+	return chosen, others
+}
+
+// Size returns the bytes of the entries' payloads.
+func Size(entries []Entry) (size int) {
+	for i := range entries {
+		size += len(entries[i].Payload)
+	}
+	return size
+}
+
+// NewToken returns a token for a lease. It is odd, and so neither 0 nor movingToken.
 func NewToken() uint64 {
 	return rand.Uint64() | 1 //nolint:gosec // receipts are signed, so a token need not be secret
 }
@@ -40,46 +98,4 @@ func Leased(state store.State, now time.Time, length time.Duration) store.State 
 		state.Received = time.UnixMilli(now.UnixMilli())
 	}
 	return state
-}
-
-// Held is an entry together with its message.
-type Held struct {
-	store.Entry
-	Message model.Message
-}
-
-// Open decodes the messages of entries.
-func Open(entries []store.Entry) ([]Held, error) {
-	held := make([]Held, len(entries))
-	for i, entry := range entries {
-		message, err := Decode(entry.Payload)
-		if err != nil {
-			return nil, err
-		}
-		if entry.Key != "" {
-			message.Offset = entry.Offset
-		}
-		held[i] = Held{Entry: entry, Message: message}
-	}
-	return held, nil
-}
-
-// Settle returns the change that removes the entry, unless it has changed hands.
-func (h *Held) Settle() store.Change {
-	return store.Change{Ref: h.Ref, Token: h.Token, Settle: true}
-}
-
-// Delivery describes the entry as it stands now, without a receipt.
-func (h *Held) Delivery(now time.Time) model.Delivery {
-	state := model.Inactive
-	switch {
-	case !h.Due.After(now):
-		state = model.Active
-	case h.Received.IsZero():
-		state = model.Delayed
-	}
-	return model.Delivery{
-		Message: h.Message, Entry: h.ID, State: state,
-		Attempts: h.Attempts, FirstReceived: h.Received, Visible: h.Due,
-	}
 }

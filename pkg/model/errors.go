@@ -2,6 +2,7 @@
 package model
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 )
@@ -27,6 +28,7 @@ const (
 	GroupNotFound        Code = "group_not_found"
 	StaleReceipt         Code = "stale_receipt"
 	AlreadyExists        Code = "already_exists"
+	VersionConflict      Code = "version_conflict"
 	FilterConflict       Code = "filter_conflict"
 	TypeConflict         Code = "type_conflict"
 	Busy                 Code = "busy"
@@ -56,3 +58,21 @@ func CodeOf(err error) Code {
 	}
 	return Internal
 }
+
+var notFoundCodes = map[Kind]Code{
+	QueueKind: QueueNotFound, TopicKind: TopicNotFound, SubscriptionKind: SubscriptionNotFound, GroupKind: GroupNotFound,
+}
+
+// Missing returns the error for a resource that does not exist.
+func Missing(kind Kind, name string) error {
+	return Errorf(cmp.Or(notFoundCodes[kind], NotFound), "the %s %.256q does not exist", kind, name)
+}
+
+// IsMissing reports whether err says that a queue, topic, subscription or group does not exist.
+func IsMissing(err error) bool {
+	code := CodeOf(err)
+	return code == QueueNotFound || code == TopicNotFound || code == SubscriptionNotFound || code == GroupNotFound
+}
+
+// ErrBadCursor is the error for a cursor that cannot be read.
+var ErrBadCursor = Errorf(InvalidArgument, "the cursor is not one that a page returned")

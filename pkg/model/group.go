@@ -32,14 +32,14 @@ type Group struct {
 	Topic   string `json:"topic"`
 	TopicID ID     `json:"topicId"`
 	GroupSettings
-	// FilterSince is from when the group gets what Filter passes, by routing or by a fill.
+	// FilterSince is from when the group gets what Filter passes, by routing or by a backfill.
 	FilterSince time.Time `json:"filterSince"`
 	// Former are the last few filters before it, oldest first.
 	Former []Coverage `json:"former,omitempty"`
-	// Fills are stretches of the log that the group is still owed.
-	Fills []Fill `json:"fills,omitempty"`
-	// FillHorizon is where the latest fill ends. What is published before it may arrive both ways.
-	FillHorizon time.Time `json:"fillHorizon,omitzero"`
+	// Backfills are stretches of the log that the group is still owed.
+	Backfills []Backfill `json:"fills,omitempty"`
+	// BackfillHorizon is where the latest backfill ends. What is published before it may arrive both ways.
+	BackfillHorizon time.Time `json:"fillHorizon,omitzero"`
 }
 
 // GroupSettings are what a group's owner may change, apart from Mode and Start.
@@ -79,13 +79,13 @@ func (s *GroupSettings) Check(topic TopicType) error {
 	return nil
 }
 
-// Fill is a stretch of a topic's log, from From up to To, to be copied to a group.
-type Fill struct {
+// Backfill is a stretch of a topic's log, from From up to To, to be copied to a group.
+type Backfill struct {
 	ID     ID        `json:"id"`
 	From   time.Time `json:"from"`
 	To     time.Time `json:"to"`
 	Filter Filter    `json:"filter,omitzero"`
-	// Except is what earlier filters gave the group. It is empty for the first fill of a new group.
+	// Except is what earlier filters gave the group. It is empty for the first backfill of a new group.
 	Except []Coverage `json:"except,omitempty"`
 }
 
@@ -95,9 +95,6 @@ type Coverage struct {
 	From   time.Time `json:"from"`
 	To     time.Time `json:"to"`
 }
-
-// Starting reports whether the group's first fill is still running.
-func (g *Group) Starting() bool { return len(g.Fills) > 0 && len(g.Fills[0].Except) == 0 }
 
 // ConsumerBackoffs are the pauses after a consumer's first, second and later failures of a message.
 // The last repeats. They are the ones that RocketMQ's clients expect.

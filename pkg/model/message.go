@@ -137,6 +137,8 @@ type Message struct {
 	ID string
 	// Due is Sent plus the delay. The message is never delivered before Due or from Expires on.
 	Sent, Due, Expires time.Time
+	// RetainedFrom is when its retention starts. Zero means at Due.
+	RetainedFrom time.Time
 	// Offset is the message's place, from 0, among those with its Key.
 	Offset int64
 	// LiteEpoch tells one life of an expiring Lite topic from the next.
@@ -198,17 +200,23 @@ type Counts struct {
 // Total returns the number of messages in all states.
 func (c Counts) Total() int64 { return c.Active + c.Inactive + c.Delayed }
 
-// Add counts one more message.
-func (c *Counts) Add(state State, sent time.Time) {
+// Add counts one more message, which is or was first due at the given time.
+func (c *Counts) Add(state State, due time.Time) {
 	switch state {
 	case Active:
-		c.Active++
+		c.Merge(Counts{Active: 1, Oldest: due})
 	case Inactive:
-		c.Inactive++
+		c.Merge(Counts{Inactive: 1, Oldest: due})
 	case Delayed:
 		c.Delayed++
 	}
-	if c.Oldest.IsZero() || sent.Before(c.Oldest) {
-		c.Oldest = sent
+}
+
+// Merge adds the messages that other counts.
+func (c *Counts) Merge(other Counts) {
+	c.Active, c.Inactive, c.Delayed = c.Active+other.Active, c.Inactive+other.Inactive, c.Delayed+other.Delayed
+	c.Expired, c.Capped = c.Expired+other.Expired, c.Capped || other.Capped
+	if c.Oldest.IsZero() || !other.Oldest.IsZero() && other.Oldest.Before(c.Oldest) {
+		c.Oldest = other.Oldest
 	}
 }

@@ -1,5 +1,7 @@
 package model
 
+import "cmp"
+
 // Ref names a resource that holds messages.
 type Ref struct {
 	Kind Kind `json:"kind"`
@@ -29,3 +31,23 @@ func (r Ref) DeadLetters() Ref {
 	r.Dead = true
 	return r
 }
+
+// Guarded returns the name that decides who may reach r: that of its queue or topic.
+func (r Ref) Guarded() string { return cmp.Or(r.Topic, r.Name) }
+
+// Unsuited returns the error for an operation that r's kind does not have.
+func (r Ref) Unsuited() error {
+	return Errorf(InvalidArgument, "this cannot be done with a %s", r.Kind)
+}
+
+// Ref names the queue.
+func (q *Queue) Ref() Ref { return QueueRef(q.Name) }
+
+// Ref names the topic.
+func (t *Topic) Ref() Ref { return TopicRef(t.Name) }
+
+// Ref names the group.
+func (g *Group) Ref() Ref { return GroupRef(g.Topic, g.Name) }
+
+// Ref names the subscription.
+func (s *Subscription) Ref() Ref { return SubscriptionRef(s.Topic, s.Name) }

@@ -2,6 +2,9 @@ package model
 
 import (
 	"cmp"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
 	"time"
 )
 
@@ -32,6 +35,15 @@ func NewMeta(account, name string, now time.Time) Meta {
 	return Meta{ID: NewID(now), Account: account, Name: name, Created: now.UTC(), Modified: now.UTC()}
 }
 
+// Version changes whenever the resource's settings do, and when it is made anew.
+func (m *Meta) Version() string {
+	sum := sha256.Sum256(binary.BigEndian.AppendUint64(m.ID[:], uint64(m.Modified.UnixNano())))
+	return hex.EncodeToString(sum[:12])
+}
+
+// Touch records a change of settings. Modified always advances, since Version rests on it.
+func (m *Meta) Touch(now time.Time) { m.Modified = Later(now, m.Modified.Add(time.Nanosecond)).UTC() }
+
 // Lanes names the two lanes of a queue, subscription or group. Purging replaces one.
 type Lanes struct {
 	Lane     ID `json:"lane"`
@@ -46,6 +58,8 @@ type Queue struct {
 	Meta
 	Lanes
 	QueueSettings
+	// RetentionLowered is when the retention was last shortened, or zero.
+	RetentionLowered time.Time `json:"retentionLowered,omitzero"`
 }
 
 // QueueSettings are what a queue's owner may change.
@@ -99,6 +113,9 @@ func (s *QueueSettings) Admit(draft *Draft, id ID, now time.Time) (Message, erro
 	}
 	message := newMessage(draft, id, now, s.Delay)
 	message.Expires = message.Sent.Add(s.Retention)
+	if message.Due.After(message.Sent) {
+		message.RetainedFrom = message.Sent
+	}
 	return message, cmp.Or(draft.Check(s.MaxBytes), s.checkDelay(message.Due.Sub(message.Sent)))
 }
 
@@ -136,6 +153,16 @@ const (
 type Topic struct {
 	Meta
 	TopicSettings
+	// RetentionLowered is when the retention was last shortened, or zero.
+	RetentionLowered time.Time `json:"retentionLowered,omitzero"`
+}
+
+// CheckLite returns a TypeConflict unless the topic has Lite topics.
+func (t *Topic) CheckLite() error {
+	if t.Type != LiteTopic {
+		return Errorf(TypeConflict, "the topic %q is of type %s, and has no Lite topics", t.Name, t.Type)
+	}
+	return nil
 }
 
 // TopicSettings are what a topic's owner may change, apart from Type.

@@ -161,7 +161,7 @@ func TestMessagesThatExpireBehindTheBreakerCanBeRedriven(t *testing.T) {
 		assert.Equal(t, model.BreakerHalfOpen, w.health("hook").Breaker)
 
 		up.Store(true)
-		_, err := w.Redrive(w.ctx, root, model.SubscriptionRef(topic, "hook"), nil)
+		_, err := w.Backlogs.Redrive(w.ctx, root, model.SubscriptionRef(topic, "hook"))
 		require.NoError(t, err)
 		pass(time.Second)
 		assert.EqualValues(t, 300, delivered.Load())

@@ -12,15 +12,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// Target returns a message's place, untried, in a subscription's lane. The entry outlives the
-// message, so that clean-up cannot remove it before it has become a dead letter.
-func Target(sub *model.Subscription, message *model.Message) store.Target {
-	return store.Target{
-		Lane: sub.Lane, Expires: message.Expires.Add(model.DeadLetterRetention),
-		State: store.State{Due: message.Due, Priority: untriedPriority},
-	}
-}
-
 // Dispatch plans the pushes of one publish. It is not safe for concurrent use.
 type Dispatch struct {
 	pusher *Pusher
@@ -62,7 +53,7 @@ func (d *Dispatch) Add(ctx context.Context, item *store.Item, message *model.Mes
 		case plain && d.pusher.options.Relayed && relayable(sub):
 			item.Log.Relay = appendRecipient(item.Log.Relay, sub)
 		default:
-			item.Targets = append(item.Targets, Target(sub, message))
+			item.Targets = append(item.Targets, d.pusher.lanes.OfSubscription(d.topic, sub).Target(message))
 			if !r.armed {
 				r.armed, d.tasks = true, append(d.tasks, Task(sub))
 			}
@@ -100,7 +91,7 @@ func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subsc
 	if err != nil || !r.flow.limiter.Allow() {
 		return false
 	}
-	item := lane.NewItem(model.ID{}, &queued, lane.NewTarget(r.queue.Lane, &queued))
+	item := lane.NewItem(model.ID{}, &queued, d.pusher.lanes.OfQueue(r.queue).Target(&queued))
 	// Queues that take the same bytes share an item, so that a large body is stored once.
 	for i := first; i < len(d.items); i++ {
 		twin := &d.items[i]

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -39,11 +40,12 @@ type drainer struct {
 	*Pusher
 	turn *agenda.Turn
 	spec taskSpec
-	// lane stays the same for the turn; sub, status and flow are refreshed by the loop.
-	lane   model.ID
-	sub    *model.Subscription
-	status status
-	flow   *flow
+	// lane is the backlog's ID when the turn began. The loop refreshes the other four.
+	lane    model.ID
+	backlog *lane.Lane
+	sub     *model.Subscription
+	status  status
+	flow    *flow
 
 	settler  *settler
 	requests sync.WaitGroup
@@ -78,12 +80,12 @@ func (p *Pusher) Drain(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, 
 	if err := d.refresh(ctx); err != nil || d.sub == nil {
 		return agenda.Outcome{Finished: err == nil}, err
 	}
-	if p.store.Shared() && d.sub.MaxRate > 0 {
-		// Another instance may just have used up the allowance.
+	if p.catalog.Shared() && d.sub.MaxRate > 0 {
+		// Another instance may just have used up the rate.
 		d.flow.limiter.ReserveN(time.Now(), max(int(d.flow.limiter.Tokens()), 0))
 	}
 	d.lane = d.sub.Lane
-	d.settler = startSettler(context.WithoutCancel(ctx), p, d.sub)
+	d.settler = startSettler(context.WithoutCancel(ctx), p, d.sub, d.backlog)
 	err := d.run(ctx)
 	d.requests.Wait()
 	soonest, settleErr := d.settler.stop()
@@ -129,22 +131,28 @@ func (d *drainer) refresh(ctx context.Context) error {
 		// Stopping on a stale copy would be for good: the wake-up has been used.
 		sub, err = d.catalog.Subscriptions.Latest(ctx, scope, d.spec.Name)
 	}
-	if d.sub = nil; sub == nil || sub.ID != d.turn.ID {
+	d.sub = nil
+	if sub == nil || sub.ID != d.turn.ID {
 		return err
 	}
-	if exists, err := d.topicExists(ctx, sub); !exists {
+	backlog, err := d.backlogOf(ctx, sub)
+	if backlog == nil {
 		return err
 	}
-	d.sub, d.flow = sub, d.flows.of(sub)
+	d.sub, d.backlog, d.flow = sub, backlog, d.flows.of(sub)
 	return d.shareHealth(ctx)
 }
 
-func (p *Pusher) topicExists(ctx context.Context, sub *model.Subscription) (bool, error) {
+// backlogOf opens a subscription's backlog, or returns nil if its topic has been deleted.
+func (p *Pusher) backlogOf(ctx context.Context, sub *model.Subscription) (*lane.Lane, error) {
 	topic, err := p.catalog.Topics.Get(ctx, sub.Account, sub.Topic)
 	if topic != nil && topic.ID != sub.TopicID {
 		topic, err = p.catalog.Topics.Latest(ctx, sub.Account, sub.Topic)
 	}
-	return topic != nil && topic.ID == sub.TopicID, err
+	if topic == nil || topic.ID != sub.TopicID {
+		return nil, err
+	}
+	return p.lanes.OfSubscription(topic, sub), nil
 }
 
 func (d *drainer) snapshot() load {
@@ -157,7 +165,7 @@ func (d *drainer) snapshot() load {
 // which a shared store's index may not show yet.
 func (d *drainer) outcome(ctx context.Context, soonest time.Time) (agenda.Outcome, error) {
 	now := d.now()
-	next, err := d.store.NextDue(ctx, now, store.Selection{Lane: d.sub.Lane})
+	next, err := d.backlog.NextDue(ctx, lane.Selection{})
 	if err != nil {
 		return agenda.Outcome{}, err
 	}

@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // wellFor is how long a subscription must be free of trouble before the relay gets it back.
@@ -41,8 +41,8 @@ func (d *drainer) shareHealth(ctx context.Context) (err error) {
 // probe tries one message against an open breaker, and reports whether there was one.
 func (d *drainer) probe(ctx context.Context) (bool, error) {
 	d.requests.Wait()
-	for _, priority := range []uint8{untriedPriority, retryPriority} {
-		batch, claimed, err := d.launch(ctx, store.Selection{Lane: d.lane, Priority: priority}, d.workers.take(d.sub, 0, 1))
+	for _, priority := range []uint8{lane.UntriedPriority, lane.RetryPriority} {
+		batch, claimed, err := d.launch(ctx, lane.Selection{Priority: priority}, d.workers.take(d.sub, 0, 1))
 		if err != nil {
 			return false, err
 		}

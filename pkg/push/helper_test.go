@@ -20,6 +20,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -312,7 +313,7 @@ func numbered(first, n int) []model.Content {
 
 func (w *world) browse(ref model.Ref) []model.Delivery {
 	w.t.Helper()
-	found, _, err := w.Browse(w.ctx, root, ref, broker.MessagePage{Limit: model.MaxPage})
+	found, _, err := w.Inspector.Browse(w.ctx, root, ref, inspect.MessagePage{Limit: model.MaxPage})
 	require.NoError(w.t, err)
 	return found
 }
@@ -324,7 +325,7 @@ func (w *world) deadLetters(name string) []model.Delivery {
 
 func (w *world) count(ref model.Ref) int {
 	w.t.Helper()
-	counts, err := w.Count(w.ctx, root, ref)
+	counts, err := w.Inspector.Count(w.ctx, root, ref)
 	require.NoError(w.t, err)
 	return int(counts.Total())
 }
@@ -333,14 +334,14 @@ func (w *world) backlog(name string) int { return w.count(model.SubscriptionRef(
 
 func (w *world) attempts(name, messageID string) []model.Attempt {
 	w.t.Helper()
-	found, _, err := w.Attempts(w.ctx, root, topic, name, broker.MessagePage{MessageID: messageID, Limit: model.MaxPage})
+	found, _, err := w.Inspector.Attempts(w.ctx, root, topic, name, inspect.MessagePage{MessageID: messageID, Limit: model.MaxPage})
 	require.NoError(w.t, err)
 	return found
 }
 
 func (w *world) health(name string) model.Health {
 	w.t.Helper()
-	health, err := w.Health(w.ctx, root, topic, name)
+	health, err := w.Inspector.Health(w.ctx, root, topic, name)
 	require.NoError(w.t, err)
 	return health
 }

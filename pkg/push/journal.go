@@ -125,7 +125,7 @@ func (p *Pusher) Attempts(ctx context.Context, sub *model.Subscription, messageI
 	if cursor != "" {
 		from = &position{}
 		if _, err := fmt.Sscanf(cursor, cursorFormat, &from.page, &from.item); err != nil || from.String() != cursor {
-			return nil, "", model.Errorf(model.InvalidArgument, "the cursor is not one that a page returned")
+			return nil, "", model.ErrBadCursor
 		}
 	}
 	var found []model.Attempt
@@ -150,17 +150,21 @@ func (p *Pusher) Attempts(ctx context.Context, sub *model.Subscription, messageI
 // itself remembers after the log has moved on.
 func (p *Pusher) keptReason(ctx context.Context, sub *model.Subscription, messageID string) ([]model.Attempt, error) {
 	id, _ := model.ParseID(messageID) // a sender's own id names no entry
-	waiting, err := p.findMessage(ctx, sub.Lane, id, messageID)
+	backlog, err := p.backlogOf(ctx, sub)
+	if backlog == nil {
+		return nil, err
+	}
+	waiting, err := findMessage(ctx, backlog, id, messageID)
 	if err != nil {
 		return nil, err
 	}
 	if waiting != nil {
-		if last := newAttempt(*waiting).note.Last; last != nil {
+		if last := waiting.PushNote().Last; last != nil {
 			last.MessageID = messageID
 			return []model.Attempt{*last}, nil
 		}
 	}
-	dead, err := p.findMessage(ctx, sub.DeadLane, id.Derive(sub.ID), messageID)
+	dead, err := findMessage(ctx, backlog.Dead(), backlog.DeadID(id), messageID)
 	if dead == nil || dead.Message.Origin == nil {
 		return nil, err
 	}
@@ -169,20 +173,14 @@ func (p *Pusher) keptReason(ctx context.Context, sub *model.Subscription, messag
 }
 
 // findMessage looks for a message at the entry where it usually is, then in the lane's first page.
-func (p *Pusher) findMessage(ctx context.Context, in, usual model.ID, messageID string) (*lane.Held, error) {
-	var entries []store.Entry
-	entry, err := p.store.Get(ctx, p.now(), in, store.Ref{ID: usual})
-	if entry != nil {
-		entries = append(entries, *entry)
-	} else if err == nil {
-		entries, _, err = p.store.Scan(ctx, p.now(), store.Scan{Lane: in, Page: store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}})
+func findMessage(ctx context.Context, in *lane.Lane, usual model.ID, messageID string) (*lane.Entry, error) {
+	entry, err := in.Get(ctx, store.Ref{ID: usual})
+	if entry != nil || err != nil {
+		return entry, err
 	}
-	if err != nil {
-		return nil, err
-	}
-	held, err := lane.Open(entries)
-	if i := slices.IndexFunc(held, func(h lane.Held) bool { return h.Message.ID == messageID }); i >= 0 {
-		return &held[i], nil
+	entries, _, err := in.Scan(ctx, store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}, false)
+	if i := slices.IndexFunc(entries, func(e lane.Entry) bool { return e.Message.ID == messageID }); i >= 0 {
+		return &entries[i], nil
 	}
 	return nil, err
 }

@@ -136,7 +136,7 @@ func (p *Pusher) RotateKey(ctx context.Context, account string) (certificateURL 
 	if _, err := p.keys.keys.Update(ctx, "", account, func(*signingKey) (*signingKey, error) { return key, nil }); err != nil {
 		return "", err
 	}
-	if err := p.catalog.Settle(ctx); err != nil {
+	if err := p.catalog.Propagate(ctx); err != nil {
 		return "", err
 	}
 	return p.certificateURL(ctx, key.Certificate)

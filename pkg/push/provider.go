@@ -6,6 +6,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
@@ -58,7 +59,7 @@ func (s *providerSender) serve(ctx context.Context, provider transport.Provider,
 	started, served := time.Now(), len(a.note.Served)
 	for i := range notices {
 		notice := &notices[i]
-		if a.note.served(notice) {
+		if wasServed(&a.note, notice) {
 			continue
 		}
 		if time.Since(started) > receiversTime {
@@ -83,7 +84,7 @@ func (s *providerSender) serve(ctx context.Context, provider transport.Provider,
 	}
 }
 
-func (n *note) served(notice *transport.Notice) bool {
+func wasServed(n *lane.PushNote, notice *transport.Notice) bool {
 	for id := range slices.Chunk(n.Served, servedSize) {
 		if string(id) == notice.ID[:servedSize] {
 			return true

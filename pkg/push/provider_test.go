@@ -148,7 +148,7 @@ func TestRedriveSkipsReceiversAlreadyServed(t *testing.T) {
 		for _, mend := range []bool{false, true} {
 			pass(time.Second)
 			mended.Store(mend)
-			_, err := w.Redrive(w.ctx, root, model.SubscriptionRef(topic, "s"), nil)
+			_, err := w.Backlogs.Redrive(w.ctx, root, model.SubscriptionRef(topic, "s"))
 			require.NoError(t, err)
 		}
 		pass(time.Second)

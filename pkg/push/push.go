@@ -16,10 +16,10 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // DefaultMaxRequests is Options.MaxRequests unless it is set.
@@ -30,7 +30,7 @@ const EveryAccount = "*"
 
 // Config is what a Pusher is made of. Now, Log and Metrics may be nil.
 type Config struct {
-	Store   store.Store
+	Lanes   *lane.Keeper
 	Catalog *catalog.Catalog
 	Agenda  *agenda.Agenda
 	Now     func() time.Time
@@ -70,7 +70,7 @@ type Provider struct {
 
 // Pusher delivers pushes. It starts no goroutine that outlives a call.
 type Pusher struct {
-	store   store.Store
+	lanes   *lane.Keeper
 	catalog *catalog.Catalog
 	agenda  *agenda.Agenda
 	now     func() time.Time
@@ -99,7 +99,7 @@ func New(config Config) *Pusher {
 	}
 	guard := &transport.Guard{Allowed: options.AllowEndpoints, Resolver: options.Resolver, Dial: options.Dial}
 	p := &Pusher{
-		store: config.Store, catalog: config.Catalog, agenda: config.Agenda, now: config.Now,
+		lanes: config.Lanes, catalog: config.Catalog, agenda: config.Agenda, now: config.Now,
 		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		metrics: cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
 		options: options, guard: guard,

@@ -68,12 +68,9 @@ func (s *queueSender) append(ctx context.Context, batch []*attempt) error {
 			continue
 		}
 		// Derived twice, to differ from the dead letter that this entry could become.
-		item := lane.NewItem(a.ID.Derive(s.sub.ID).Derive(queue.ID), &message, lane.NewTarget(queue.Lane, &message))
-		item.RepeatUntil, item.Drains = now.Add(lane.RepeatWindow), true
+		item := lane.NewItem(a.ID.Derive(s.sub.ID).Derive(queue.ID), &message, s.lanes.OfQueue(queue).Target(&message))
+		item.Drains = true
 		items = append(items, item)
 	}
-	if len(items) == 0 {
-		return nil
-	}
-	return s.store.Append(ctx, now, items)
+	return s.lanes.PutOnce(ctx, items)
 }

@@ -1,6 +1,7 @@
 package push
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -93,10 +94,8 @@ func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels ma
 	if list[0] != relayVersion || len(list)%recipientSize != 1 {
 		return fmt.Errorf("the recipients of the log entry %s are in a format that this version does not know", record.Entry.ID)
 	}
-	message, err := lane.Decode(record.Entry.Payload)
-	if err != nil {
-		return err
-	}
+	logged := lane.Open(store.Entry{Ref: record.Entry.Ref, Payload: record.Entry.Payload})
+	logged.Message.Expires = cmp.Or(record.Entry.Expires, logged.Message.Expires)
 	subs, err := p.catalog.Subscriptions.All(ctx, record.Log.String())
 	if err != nil {
 		return err
@@ -111,8 +110,7 @@ func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels ma
 			part = &parcel{sub: subs[i]}
 			parcels[part.sub.ID] = part
 		}
-		entry := store.Entry{Ref: record.Entry.Ref, State: Target(part.sub, &message).State, Payload: record.Entry.Payload}
-		part.attempts = append(part.attempts, &attempt{Held: lane.Held{Entry: entry, Message: message}, postponed: true})
+		part.attempts = append(part.attempts, &attempt{Entry: logged, postponed: true})
 		part.records = append(part.records, index)
 	}
 	return nil
@@ -120,8 +118,12 @@ func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels ma
 
 // relayParcel is given attempts that are postponed, as each stays until it has really been tried.
 func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attempts []*attempt) error {
-	if exists, err := p.topicExists(ctx, sub); !exists {
+	backlog, err := p.backlogOf(ctx, sub)
+	if backlog == nil {
 		return err
+	}
+	for _, a := range attempts {
+		a.State = backlog.Target(&a.Message).State
 	}
 	current, err := p.statuses.cached(ctx, sub)
 	if err != nil {
@@ -134,7 +136,7 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 			troubled = p.tryAtOnce(ctx, sub, via, attempts)
 		}
 	}
-	if err := p.leaveToLane(ctx, sub, attempts); err != nil || !troubled {
+	if err := p.leaveToLane(ctx, sub, backlog, attempts); err != nil || !troubled {
 		return err
 	}
 	if err := p.statuses.update(ctx, sub, func(s *status) { s.Marked = p.now() }); err != nil {
@@ -153,7 +155,7 @@ func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via sen
 	limiter, started := p.flows.of(sub).limiter, time.Now()
 	for _, a := range attempts {
 		requests.Go(func() error {
-			if troubled.Load() || !a.Message.Expires.After(p.now()) {
+			if troubled.Load() || a.Damaged || !a.Message.Expires.After(p.now()) {
 				return nil
 			}
 			if time.Since(started) > slowPush || !limiter.Allow() {
@@ -178,10 +180,10 @@ func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via sen
 }
 
 // leaveToLane stores the attempts that were not delivered.
-func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, attempts []*attempt) error {
+func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, backlog *lane.Lane, attempts []*attempt) error {
 	now := p.now()
 	var items []store.Item
-	var dead []*attempt
+	var dead []lane.Letter
 	var failures []model.Attempt
 	for _, a := range attempts {
 		if a.failure != nil {
@@ -189,17 +191,15 @@ func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, attem
 			a.Token, a.Received = lane.NewToken(), a.note.Last.At
 		}
 		if a.dead() {
-			dead = append(dead, a)
+			dead = append(dead, a.letter())
 		} else if !a.delivered() {
-			target := Target(sub, &a.Message)
-			target.State = a.State
-			items = append(items, store.Item{
-				ID: a.ID, Payload: a.Payload, Targets: []store.Target{target}, RepeatUntil: now.Add(lane.RepeatWindow),
-			})
+			item := backlog.Copied(&a.Entry)
+			item.Targets[0].State = a.State
+			items = append(items, item)
 		}
 	}
 	if len(items) > 0 {
-		if err := p.store.Append(ctx, now, items); err != nil {
+		if err := p.lanes.PutOnce(ctx, items); err != nil {
 			return err
 		}
 		if err := p.agenda.Arm(ctx, now, Task(sub)); err != nil {
@@ -207,5 +207,5 @@ func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, attem
 		}
 	}
 	p.recordFailures(ctx, sub, failures)
-	return p.bury(ctx, sub, sub.Lane, dead)
+	return backlog.DeadLetter(ctx, dead)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -185,8 +186,8 @@ func TestAttemptsLogIsBoundedYetEachMessageKeepsItsReason(t *testing.T) {
 		w.publish(numbered(0, 2500)...)
 		pass(8 * time.Second)
 		var all []model.Attempt
-		for page := (broker.MessagePage{Limit: 77}); ; {
-			some, next, err := w.Attempts(w.ctx, root, topic, "hook", page)
+		for page := (inspect.MessagePage{Limit: 77}); ; {
+			some, next, err := w.Inspector.Attempts(w.ctx, root, topic, "hook", page)
 			require.NoError(t, err)
 			if all, page.Cursor = append(all, some...), next; next == "" {
 				break
@@ -203,7 +204,7 @@ func TestAttemptsLogIsBoundedYetEachMessageKeepsItsReason(t *testing.T) {
 		require.Len(t, w.attempts("hook", first), 1)
 		assert.Equal(t, 409, w.attempts("hook", first)[0].Status)
 
-		_, _, err := w.Attempts(w.ctx, root, topic, "hook", broker.MessagePage{Cursor: "1.2x"})
+		_, _, err := w.Inspector.Attempts(w.ctx, root, topic, "hook", inspect.MessagePage{Cursor: "1.2x"})
 		assert.Equal(t, model.InvalidArgument, model.CodeOf(err))
 	})
 }

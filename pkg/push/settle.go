@@ -7,6 +7,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -21,7 +22,8 @@ const (
 // settler stores the outcomes of a turn's attempts. Those that end during one write share the next.
 type settler struct {
 	*Pusher
-	sub *model.Subscription
+	sub     *model.Subscription
+	backlog *lane.Lane
 
 	outcomes chan *attempt
 	pending  atomic.Int64
@@ -40,9 +42,9 @@ type settler struct {
 	recorder  bool
 }
 
-func startSettler(ctx context.Context, p *Pusher, sub *model.Subscription) *settler {
+func startSettler(ctx context.Context, p *Pusher, sub *model.Subscription, backlog *lane.Lane) *settler {
 	s := &settler{
-		Pusher: p, sub: sub, soonest: store.Never,
+		Pusher: p, sub: sub, backlog: backlog, soonest: store.Never,
 		outcomes: make(chan *attempt, model.MaxBatch), changed: make(chan struct{}, 1), stopped: make(chan struct{}),
 	}
 	s.settling.Go(func() {
@@ -81,14 +83,14 @@ func (s *settler) settle(ctx context.Context, batch []*attempt) {
 		s.soonest = store.Never
 	}
 	changes := make([]store.Change, 0, len(batch))
-	var dead []*attempt
+	var dead []lane.Letter
 	for _, a := range batch {
 		notable = notable || !a.delivered() || a.Key != ""
 		if a.failure != nil {
 			s.record(ctx, a.note.Last)
 		}
 		if a.dead() {
-			dead = append(dead, a)
+			dead = append(dead, a.letter())
 			continue
 		}
 		if changes = append(changes, a.change()); !a.delivered() {
@@ -97,12 +99,9 @@ func (s *settler) settle(ctx context.Context, batch []*attempt) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	var err error
-	if len(changes) > 0 {
-		_, err = s.store.Swap(ctx, now, s.sub.Lane, changes)
-	}
+	_, err := s.backlog.Apply(ctx, changes)
 	// An outcome that is not stored is tried again when its lease lapses.
-	if err = errors.Join(err, s.bury(ctx, s.sub, s.sub.Lane, dead)); err != nil {
+	if err = errors.Join(err, s.backlog.DeadLetter(ctx, dead)); err != nil {
 		s.err = err
 		s.broken.Store(true)
 	}

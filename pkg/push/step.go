@@ -7,7 +7,6 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // step starts what it may, or waits until it may, and reports whether the turn should go on.
@@ -18,9 +17,9 @@ func (d *drainer) step(ctx context.Context) (bool, error) {
 	}
 	current := d.snapshot()
 	room, retryRoom := d.room(current)
-	from, most, fairTurn := store.Selection{Lane: d.lane}, min(room, allowed), d.untriedNext
+	from, most, fairTurn := lane.Selection{}, min(room, allowed), d.untriedNext
 	if fairTurn || retryRoom <= 0 {
-		from.Priority = untriedPriority
+		from.Priority = lane.UntriedPriority
 	} else {
 		most = min(most, retryRoom)
 	}
@@ -57,7 +56,7 @@ func (d *drainer) bytesLeft(current load) int { return d.workers.byteShare() - c
 
 // launch claims up to the reserved number of entries and starts them. It returns those that it
 // started, and how many it claimed.
-func (d *drainer) launch(ctx context.Context, from store.Selection, reserved int) ([]*attempt, int, error) {
+func (d *drainer) launch(ctx context.Context, from lane.Selection, reserved int) ([]*attempt, int, error) {
 	batch, claimed, err := d.claim(ctx, from, reserved)
 	if err == nil && len(batch) > 0 {
 		err = d.start(ctx, batch)
@@ -88,52 +87,31 @@ func (d *drainer) allowance(ctx context.Context) int {
 }
 
 // claim leases entries, and returns those that should be sent and how many there were in all.
-func (d *drainer) claim(ctx context.Context, from store.Selection, most int) ([]*attempt, int, error) {
+func (d *drainer) claim(ctx context.Context, from lane.Selection, most int) ([]*attempt, int, error) {
 	// A claim that is interrupted would leave entries leased to nobody.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	now, lease := d.now(), d.sub.Timeout+leaseMargin
-	entries, err := d.store.Claim(ctx, now, store.Claim{
+	backlog := d.backlog
+	entries, claimed, err := backlog.Claim(ctx, lane.Want{
 		Selection: from, Max: most, MaxPerKey: 1, MaxBytes: min(max(d.bytesLeft(d.snapshot()), 1), model.MaxBytesBack),
-		Lease: func(state store.State) store.State { return lane.Leased(state, now, lease) },
+		Lease: d.sub.Timeout + leaseMargin,
 	})
 	if err != nil || len(entries) == 0 {
-		return nil, 0, err
-	}
-	held, err := lane.Open(entries)
-	if err != nil {
-		return nil, 0, err
+		return nil, claimed, err
 	}
 	// These may have been published after a pause or a change of endpoint that the loop has not seen.
 	if err := d.refresh(ctx); err != nil {
 		return nil, 0, err
 	}
 	if d.halted() {
-		return nil, len(held), d.release(ctx, held)
+		return nil, claimed, backlog.Release(ctx, entries)
 	}
-	batch := make([]*attempt, 0, len(held))
-	var expired []*attempt
-	now = d.now()
-	for _, h := range held {
-		if h.Message.Expires.After(now) {
-			batch = append(batch, newAttempt(h))
-		} else {
-			expired = append(expired, newAttempt(h))
-		}
+	batch := make([]*attempt, len(entries))
+	for i := range entries {
+		batch[i] = newAttempt(entries[i])
 	}
 	d.flow.limiter.ReserveN(time.Now(), min(len(batch), d.flow.limiter.Burst()))
-	return batch, len(held), d.bury(ctx, d.sub, d.lane, expired)
-}
-
-// release hands back entries that were claimed but not tried.
-func (d *drainer) release(ctx context.Context, held []lane.Held) error {
-	changes := make([]store.Change, len(held))
-	for i, h := range held {
-		changes[i] = store.Change{Ref: h.Ref, Token: h.Token, State: h.State}
-		changes[i].State.Due, changes[i].State.Token = h.Message.Due, lane.NewToken()
-	}
-	_, err := d.store.Swap(ctx, d.now(), d.lane, changes)
-	return err
+	return batch, claimed, nil
 }
 
 // start sends a batch in the background. Requests that have begun are finished even if ctx ends.
@@ -202,7 +180,7 @@ func (d *drainer) count(a *attempt, delta int) {
 }
 
 // await waits until the selection may have work, and reports false once the lane has been idle for long enough.
-func (d *drainer) await(ctx context.Context, from store.Selection) (bool, error) {
+func (d *drainer) await(ctx context.Context, from lane.Selection) (bool, error) {
 	current, stay := d.snapshot(), linger
 	if d.workers.crowded() {
 		stay = linger / 50
@@ -229,7 +207,7 @@ func (d *drainer) await(ctx context.Context, from store.Selection) (bool, error)
 		}
 		interrupt()
 	})
-	_, err := d.store.Wait(waiting, d.now(), from, max(timeout, time.Millisecond), idle)
+	_, err := d.backlog.Wait(waiting, from, max(timeout, time.Millisecond), idle)
 	if waiting.Err() != nil {
 		err = nil
 	}

@@ -8,7 +8,8 @@ type Counts struct {
 	Active           int64 `json:"active" doc:"Ready to be delivered."`
 	Inactive         int64 `json:"inactive" doc:"Leased, or waiting for a retry."`
 	Delayed          int64 `json:"delayed" doc:"Not due yet."`
-	OldestAgeSeconds int64 `json:"oldestAgeSeconds" doc:"The time since the oldest counted message was sent."`
+	OldestAgeSeconds int64 `json:"oldestAgeSeconds" doc:"How long the oldest message has been due. Delayed ones do not count."`
+	Expired          int64 `json:"expired,omitzero" doc:"Messages lost to retention since the last purge. On DynamoDB it is an estimate."`
 	Capped           bool  `json:"capped,omitzero" doc:"Counting stopped at the store's limit."`
 }
 

@@ -56,7 +56,7 @@ func byStatus(status int, answer string) (outcome, string) {
 }
 
 var names = strings.NewReplacer(
-	"{topic}/groups/{group}/consumers/{consumer}", "shop-lite/groups/g/consumers/c",
+	"{topic}/groups/{group}/consumers/{consumer}", "shop-lite/groups/g/consumers/own",
 	"{queue}", "shop-q", "{topic}", "shop-t", "{group}", "g", "{subscription}", "s", "{key}", "k", "{code}", "otp")
 
 func (w *world) jsonOperations() (operations []operation) {

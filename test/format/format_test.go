@@ -11,6 +11,7 @@ import (
 	"maps"
 	"os"
 	"path/filepath"
+	"reflect"
 	"regexp"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
@@ -101,11 +103,17 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 					used[record] = true
 				}
 			}
-			assert.ElementsMatch(t, recordKinds(t), slices.Collect(maps.Keys(used)),
-				"each kind of record must be in a fixture and be read from it: extend write and read, then add one with -write-fixture")
+			wanted := recordKinds(t)
+			for _, field := range messageFields {
+				wanted = append(wanted, field.Name)
+			}
+			assert.ElementsMatch(t, wanted, slices.Collect(maps.Keys(used)),
+				"each kind of record and field of a message must be in a fixture and be read from it: extend write and read, then add one with -write-fixture")
 		})
 	}
 }
+
+var messageFields = reflect.VisibleFields(reflect.TypeFor[model.Message]())
 
 // recordKinds finds the kinds of catalog record in the source.
 func recordKinds(t *testing.T) (kinds []string) {

@@ -18,8 +18,9 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// read uses all that write left, and returns the kinds of record that this took.
-func read(t *testing.T, s store.Store, h held) (kinds []string) {
+// read uses all that write left, and returns the kinds of record and the fields of a message that
+// it met. An older fixture lacks those that were added since.
+func read(t *testing.T, s store.Store, h held) (met []string) {
 	r, ctx := newRig(t, s), t.Context()
 	r.elapsed.Store(int64(time.Second))
 	assert.Equal(t, root.Account, r.rootAccount(""))
@@ -30,14 +31,15 @@ func read(t *testing.T, s store.Store, h held) (kinds []string) {
 	assert.Equal(t, grant, who)
 	assert.Contains(t, string(must(r.Pusher.Certificate(ctx, h.Certificate))(t)), "BEGIN CERTIFICATE")
 	r.readSettings()
-	r.readMessages()
+	met = r.readMessages()
+	r.readJobs()
 	r.useQueue(h)
 	r.useGroups(h)
 	r.finishWork(h)
 	for kind := range r.store.kept.Range {
-		kinds = append(kinds, kind.(string))
+		met = append(met, kind.(string))
 	}
-	return kinds
+	return met
 }
 
 func (r *rig) readSettings() {
@@ -46,8 +48,8 @@ func (r *rig) readSettings() {
 	assert.Equal(t, queueSettings, queue.QueueSettings)
 	assert.Equal(t, model.Meta{ID: queue.ID, Account: root.Account, Name: orders.Name, Created: epoch.UTC(), Modified: epoch.UTC()}, queue.Meta)
 	assert.Equal(t, topicSettings, must(r.Topic(ctx, root, agents.Topic))(t).TopicSettings)
-	assert.Equal(t, lateSettings, must(r.Group(ctx, root, late.Topic, late.Name))(t).GroupSettings)
-	assert.True(t, must(r.Group(ctx, root, agents.Topic, agents.Name))(t).Exclusive)
+	assert.Equal(t, lateSettings, must(r.Groups.Get(ctx, root, late.Topic, late.Name))(t).GroupSettings)
+	assert.True(t, must(r.Groups.Get(ctx, root, agents.Topic, agents.Name))(t).Exclusive)
 	// The broker would mask the secrets.
 	subscription := func(topic, name string) *model.Subscription {
 		scope := must(r.Topic(ctx, root, topic))(t).ID.String()
@@ -58,20 +60,28 @@ func (r *rig) readSettings() {
 	assert.Equal(t, []any{true, oldSecret, newSecret, epoch.Add(time.Hour).UTC()}, []any{paused.Paused, paused.OldSecret, paused.Secret, paused.OldSecretUntil.UTC()})
 }
 
-func (r *rig) readMessages() {
+func (r *rig) readJobs() {
+	jobs, _, err := r.Jobs.List(r.t.Context(), root, broker.Page{})
+	require.NoError(r.t, err)
+	titles := map[model.Ref]string{orders: "redrive", replayed: "replay", late: "backfill"}
+	for _, job := range jobs {
+		assert.Equal(r.t, titles[job.Ref], job.Title)
+	}
+}
+
+// readMessages returns the fields that some stored message has.
+func (r *rig) readMessages() (fields []string) {
 	t := r.t
-	byID, unseen := map[string]model.Delivery{}, map[string]bool{}
+	byID := map[string]model.Delivery{}
 	for _, d := range slices.Concat(r.browse(orders), r.browse(orders.DeadLetters()), r.browse(agents)) {
 		byID[d.ID] = d
-		for _, field := range reflect.VisibleFields(reflect.TypeFor[model.Message]()) {
-			stillUnseen, met := unseen[field.Name]
-			unseen[field.Name] = (stillUnseen || !met) && reflect.ValueOf(d.Message).FieldByIndex(field.Index).IsZero()
+		for _, field := range messageFields {
+			if !reflect.ValueOf(d.Message).FieldByIndex(field.Index).IsZero() {
+				fields = append(fields, field.Name)
+			}
 		}
 	}
 	require.Len(t, byID, 7)
-	for name, missing := range unseen {
-		assert.False(t, missing, "no stored message has a %s", name)
-	}
 	assert.Equal(t, model.Message{
 		Content: content, ID: "full", Sent: epoch, Due: epoch, Expires: epoch.Add(queueSettings.Retention), Offset: 1,
 	}, byID["full"].Message)
@@ -82,6 +92,7 @@ func (r *rig) readMessages() {
 		Source: must(r.Queue(t.Context(), root, orders.Name))(t).ID, Name: orders.Name, Attempts: 1, At: epoch,
 		Reason: "not acknowledged within its limit of 1 attempts",
 	}, r.browse(orders.DeadLetters())[0].Origin)
+	return fields
 }
 
 func (r *rig) useQueue(h held) {
@@ -94,12 +105,12 @@ func (r *rig) useQueue(h held) {
 
 func (r *rig) useGroups(h held) {
 	t, ctx := r.t, r.t.Context()
-	status := must(r.FilterStatus(ctx, root, "alerts", "contested"))(t)
+	status := must(r.Groups.FilterStatus(ctx, must(r.Groups.Get(ctx, root, "alerts", "contested"))(t)))(t)
 	require.Len(t, status.Rivals, 1)
 	assert.Equal(t, rivalFilter, status.Rivals[0].Filter)
 	assert.Equal(t, model.StaleReceipt, model.CodeOf(must(r.Cancel(ctx, root, model.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err))
 
-	assert.Equal(t, []string{"room"}, must(r.ConsumerSet(ctx, root, agents.Topic, agents.Name, "first"))(t).Held)
+	assert.Equal(t, []string{"room"}, must(r.Groups.ConsumerSet(ctx, root, agents.Topic, agents.Name, "first"))(t).Held)
 	got := r.receive(agents, broker.ReceiveOptions{Consumer: "first"})
 	require.Len(t, got, 1)
 	assert.Equal(t, "room", got[0].LiteTopic)
@@ -109,7 +120,7 @@ func (r *rig) useGroups(h held) {
 // finishWork lets the jobs and the pushes go on from where they stood.
 func (r *rig) finishWork(h held) {
 	t, ctx := r.t, r.t.Context()
-	health := must(r.Health(ctx, root, "hooks", "failing"))(t)
+	health := must(r.Inspector.Health(ctx, root, "hooks", "failing"))(t)
 	assert.Equal(t, model.BreakerOpen, health.Breaker)
 	require.NotNil(t, health.LastFailure)
 	assert.Equal(t, http.StatusBadGateway, health.LastFailure.Status)

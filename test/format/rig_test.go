@@ -18,6 +18,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
@@ -107,7 +108,7 @@ func (r *rig) workUntil(what string, done func() bool) {
 
 func (r *rig) browse(ref model.Ref) []model.Delivery {
 	r.t.Helper()
-	deliveries, next, err := r.Browse(r.t.Context(), root, ref, broker.MessagePage{Limit: 100})
+	deliveries, next, err := r.Inspector.Browse(r.t.Context(), root, ref, inspect.MessagePage{Limit: 100})
 	require.NoError(r.t, err)
 	require.Empty(r.t, next)
 	return deliveries

@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -72,9 +73,9 @@ func write(t *testing.T, s store.Store) (h held) {
 	r.writeGroups(&h)
 
 	r.store.crawl.Store(true)
-	require.False(t, must(r.Redrive(ctx, root, orders, nil))(t).Done)
-	require.False(t, must(r.Replay(ctx, root, replayed, broker.Replay{From: epoch.Add(-time.Hour), To: epoch.Add(time.Second)}))(t).Done)
-	put(r.PutGroup(ctx, root, late.Topic, late.Name, broker.Create, set(lateSettings)))(t)
+	require.False(t, must(r.Backlogs.Redrive(ctx, root, orders))(t).Done)
+	require.False(t, must(r.Backlogs.Replay(ctx, root, replayed, backlog.Range{From: epoch.Add(-time.Hour), To: epoch.Add(time.Second)}))(t).Done)
+	put(r.Groups.Put(ctx, root, late.Topic, late.Name, broker.Create, set(lateSettings)))(t)
 	return h
 }
 
@@ -87,7 +88,8 @@ func (r *rig) writeQueue(h *held) {
 	}
 	for _, id := range []string{"dead1", "dead2", "dead3"} {
 		send(model.Draft{ID: id, Delay: now})
-		require.NoError(t, r.Reject(ctx, root, orders, r.receive(orders, broker.ReceiveOptions{})[0].Receipt))
+		lease := r.receive(orders, broker.ReceiveOptions{})[0].Receipt
+		require.NoError(t, must(r.Extend(ctx, root, orders, []string{lease}, broker.Extension{Failed: true}))(t)[0].Err)
 		require.Empty(t, r.receive(orders, broker.ReceiveOptions{}))
 	}
 	send(model.Draft{ID: "leased", Delay: now, Content: model.Content{OrderKey: content.OrderKey}})
@@ -101,7 +103,7 @@ func (r *rig) writeGroups(h *held) {
 	must(r.EnsureTopic(ctx, root, "news", model.NormalTopic))(t)
 	r.publish("news", slices.Repeat([]model.Draft{{}}, logged)...)
 	r.elapsed.Store(int64(time.Millisecond))
-	put(r.PutGroup(ctx, root, replayed.Topic, replayed.Name, broker.Create, func(*model.GroupSettings) {}))(t)
+	put(r.Groups.Put(ctx, root, replayed.Topic, replayed.Name, broker.Create, func(*model.GroupSettings) {}))(t)
 
 	must(r.EnsureTopic(ctx, root, "alerts", model.NormalTopic))(t)
 	contested := model.GroupRef("alerts", "contested")
@@ -112,7 +114,7 @@ func (r *rig) writeGroups(h *held) {
 	require.NoError(t, must(r.Cancel(ctx, root, model.TopicRef("alerts"), []string{h.Cancelled}))(t)[0].Err)
 
 	put(r.PutTopic(ctx, root, agents.Topic, broker.Create, set(topicSettings)))(t)
-	put(r.PutGroup(ctx, root, agents.Topic, agents.Name, broker.Create, func(s *model.GroupSettings) { s.Exclusive = true }))(t)
+	put(r.Groups.Put(ctx, root, agents.Topic, agents.Name, broker.Create, func(s *model.GroupSettings) { s.Exclusive = true }))(t)
 	r.receive(agents, broker.ReceiveOptions{Consumer: "first", LiteTopics: []string{"room"}})
 	r.publish(agents.Topic, model.Draft{ID: "lite", Content: model.Content{LiteTopic: "room"}})
 }
@@ -136,7 +138,7 @@ func (r *rig) writePushes() {
 		"DirectSMS": `{"TemplateCode":"code","Type":"singleContent","Receiver":"` + firstPhone + "," + secondPhone + `","SmsParams":"{\"code\":\"42\"}"}`,
 	}}})
 	r.workUntil("the pushes fail", func() bool {
-		hook, sms := must(r.Health(ctx, root, "hooks", "failing"))(t), must(r.Health(ctx, root, "texts", "sms"))(t)
+		hook, sms := must(r.Inspector.Health(ctx, root, "hooks", "failing"))(t), must(r.Inspector.Health(ctx, root, "texts", "sms"))(t)
 		_, watched := r.store.written.Load("watcher")
 		return hook.Breaker == model.BreakerOpen && hook.LastFailure != nil && sms.LastFailure != nil && watched
 	})

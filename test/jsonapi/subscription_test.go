@@ -7,7 +7,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -96,14 +96,14 @@ var subscriptionRules = scenarios{
 
 	"RollingDeployLosesNothing": func(s *scene) {
 		topic, old, fresh := s.topic(""), wire.Receive{Filter: tags("A")}, wire.Receive{Filter: tags("A||B")}
-		group := topic.Group("g")
-		s.drain(group.Receiver, old)
-		_, err := group.Receive(s.Context(), fresh)
+		g := topic.Group("g")
+		s.drain(g.Receiver, old)
+		_, err := g.Receive(s.Context(), fresh)
 		require.Equal(s, model.FilterConflict, client.CodeOf(err))
 		s.send(topic.Sender, tagged("A", "B", "C")...)
-		s.drain(group.Receiver, old, "A")
-		time.Sleep(broker.FilterHold)
-		s.drain(group.Receiver, fresh, "B")
+		s.drain(g.Receiver, old, "A")
+		time.Sleep(group.FilterHold)
+		s.drain(g.Receiver, fresh, "B")
 	},
 
 	"SpellingsOfOneFilterDoNotConflict": func(s *scene) {

@@ -4,14 +4,16 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 func deleteForm(c *call) (*form, error) {
 	ref := c.ref()
-	s, err := c.broker.Standing(c.Context(), c.who, ref)
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
 	lost := fmt.Sprintf("Its backlog (%s) and the dead letters that it keeps are deleted with it.", total(s.Backlog))
 	if ref.Kind == model.TopicKind {
 		lost = "Its messages, and all its subscriptions and groups with their backlogs and dead letters, are deleted with it."
@@ -29,7 +31,7 @@ func (c *call) delete(ref model.Ref) error {
 	case model.TopicKind:
 		return c.broker.DeleteTopic(c.Context(), c.who, ref.Name)
 	case model.GroupKind:
-		return c.broker.DeleteGroup(c.Context(), c.who, ref.Topic, ref.Name)
+		return c.broker.Groups.Delete(c.Context(), c.who, ref.Topic, ref.Name)
 	default:
 		return c.broker.DeleteSubscription(c.Context(), c.who, ref.Topic, ref.Name)
 	}
@@ -43,12 +45,12 @@ func purgeForm(dead bool) func(*call) (*form, error) {
 	return func(c *call) (*form, error) {
 		ref := c.ref()
 		ref.Dead = dead
-		counts, err := c.broker.Count(c.Context(), c.who, ref)
+		counts, err := c.broker.Inspector.Count(c.Context(), c.who, ref)
 		return &form{
 			title: "Purge the " + what + " of " + ref.Name + "?", button: "Purge", danger: true, back: pathOf(ref),
 			intro: "This deletes " + about(counts) + plural(counts.Total(), "message") + ", and any that arrive before you confirm. It cannot be undone.",
 			submit: func() (*page, error) {
-				return goTo(pathOf(ref), "Purged the %s.", what), c.broker.Purge(c.Context(), c.who, ref)
+				return goTo(pathOf(ref), "Purged the %s.", what), c.broker.Backlogs.Purge(c.Context(), c.who, ref)
 			},
 		}, err
 	}
@@ -59,11 +61,15 @@ func redrive(c *call) (*page, error) {
 	if len(chosen) == 0 && !c.PostForm.Has("all") {
 		return goTo(pathOf(c.ref())+"/dead-letters", "Nothing was redriven: tick the messages first."), nil
 	}
-	progress, err := c.broker.Redrive(c.Context(), c.who, c.ref(), chosen)
+	if len(chosen) > 0 {
+		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, c.ref(), chosen)
+		return progressed(c.ref(), "Redrove", agenda.Progress{Messages: results.Messages, Done: true}), err
+	}
+	progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, c.ref())
 	return progressed(c.ref(), "Redrove", progress), err
 }
 
-func progressed(ref model.Ref, verb string, progress broker.Progress) *page {
+func progressed(ref model.Ref, verb string, progress agenda.Progress) *page {
 	if !progress.Done {
 		return goTo(pathOf(ref), "%s %s so far. The rest goes on in the background.", verb, plural(progress.Messages, "message"))
 	}
@@ -93,11 +99,11 @@ func timeField(name, label, hint string, setting *time.Time) field {
 
 func replayForm(c *call) (*form, error) {
 	ref := c.ref()
-	s, err := c.broker.Standing(c.Context(), c.who, ref)
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
 	if err != nil {
 		return nil, err
 	}
-	var replay broker.Replay
+	var replay backlog.Range
 	offset := new(int64(0))
 	fields := []field{
 		timeField("from", "From", "It is now "+time.Now().UTC().Format("2006-01-02 15:04")+" UTC.", &replay.From),
@@ -114,7 +120,7 @@ func replayForm(c *call) (*form, error) {
 			"The topic keeps messages for " + exactly(s.Topic.Retention) + ".",
 		submit: func() (*page, error) {
 			replay.FromOffset = *offset
-			progress, err := c.broker.Replay(c.Context(), c.who, ref, replay)
+			progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, ref, replay)
 			return progressed(ref, "Replayed", progress), err
 		},
 	}, nil

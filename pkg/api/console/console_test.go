@@ -156,7 +156,7 @@ func TestAFilterConflictIsTrouble(t *testing.T) {
 	b.submit("/new/group", "topic", "t", "name", "g", "filter", "paid", "start", "earliest")
 	_, err := b.Broker.Receive(t.Context(), root, model.GroupRef("t", "g"), broker.ReceiveOptions{})
 	require.NoError(t, err)
-	_, err = b.Broker.Join(t.Context(), root, "t", "g", &model.Filter{Expression: "refunded"}, nil)
+	_, err = b.Broker.Groups.Join(t.Context(), root, "t", "g", &model.Filter{Expression: "refunded"}, nil)
 	require.Equal(t, model.FilterConflict, model.CodeOf(err))
 	assert.Contains(t, b.read("/"), "Filter conflict")
 	assert.Regexp(t, `In use.*TAG: paid.*Refused.*TAG: refunded`, b.read("/topics/t/groups/g"))

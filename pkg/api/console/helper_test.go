@@ -17,6 +17,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/api/console"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -121,7 +122,7 @@ func (b *browser) submit(path string, fields ...string) string {
 }
 
 func (b *browser) backlog(ref model.Ref) []model.Delivery {
-	messages, _, err := b.Broker.Browse(b.Context(), root, ref, broker.MessagePage{})
+	messages, _, err := b.Broker.Inspector.Browse(b.Context(), root, ref, inspect.MessagePage{})
 	require.NoError(b, err)
 	return messages
 }

@@ -4,7 +4,7 @@ import (
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -13,20 +13,20 @@ const (
 	maxCellBytes = 200
 )
 
-type standingColumn = column[*broker.Standing]
+type standingColumn = column[*inspect.Standing]
 
 var (
 	nameColumn    = standingColumn{"Name", "", nameLink}
 	stateColumn   = standingColumn{"State", "", stateBadges}
-	backlogColumn = standingColumn{"Backlog", "number", func(s *broker.Standing) g.Node { return countCell(s.Backlog) }}
-	deadColumn    = standingColumn{"Dead letters", "number", func(s *broker.Standing) g.Node { return countCell(s.Dead) }}
-	oldestColumn  = standingColumn{"Oldest", "number", func(s *broker.Standing) g.Node { return g.Text(oldest(s.Backlog)) }}
-	topicColumn   = standingColumn{"Topic", "", func(s *broker.Standing) g.Node {
+	backlogColumn = standingColumn{"Backlog", "number", func(s *inspect.Standing) g.Node { return countCell(s.Backlog) }}
+	deadColumn    = standingColumn{"Dead letters", "number", func(s *inspect.Standing) g.Node { return countCell(s.Dead) }}
+	oldestColumn  = standingColumn{"Oldest", "number", func(s *inspect.Standing) g.Node { return g.Text(oldest(s.Backlog)) }}
+	topicColumn   = standingColumn{"Topic", "", func(s *inspect.Standing) g.Node {
 		return link(pathOf(model.TopicRef(s.Ref.Topic)), s.Ref.Topic)
 	}}
 )
 
-func nameLink(s *broker.Standing) g.Node {
+func nameLink(s *inspect.Standing) g.Node {
 	return h.A(h.Class("name"), h.Href(pathOf(s.Ref)), g.Text(s.Ref.Name))
 }
 
@@ -38,8 +38,8 @@ func countCell(counts model.Counts) g.Node {
 }
 
 // standingsTable lists resources of one kind. WithTopic adds the topic that each belongs to.
-func standingsTable(kind model.Kind, standings []broker.Standing, withTopic bool) g.Node {
-	var rows []*broker.Standing
+func standingsTable(kind model.Kind, standings []inspect.Standing, withTopic bool) g.Node {
+	var rows []*inspect.Standing
 	for i := range standings {
 		if standings[i].Ref.Kind == kind {
 			rows = append(rows, &standings[i])
@@ -50,8 +50,8 @@ func standingsTable(kind model.Kind, standings []broker.Standing, withTopic bool
 	}
 	if kind == model.TopicKind {
 		return table(rows, nameColumn,
-			standingColumn{"Type", "", func(s *broker.Standing) g.Node { return g.Text(string(s.Topic.Type)) }},
-			standingColumn{"Retention", "number", func(s *broker.Standing) g.Node { return g.Text(exactly(s.Topic.Retention)) }},
+			standingColumn{"Type", "", func(s *inspect.Standing) g.Node { return g.Text(string(s.Topic.Type)) }},
+			standingColumn{"Retention", "number", func(s *inspect.Standing) g.Node { return g.Text(exactly(s.Topic.Retention)) }},
 			standingColumn{"Retained", "number", backlogColumn.cell}, oldestColumn)
 	}
 	columns := []standingColumn{nameColumn}
@@ -59,7 +59,7 @@ func standingsTable(kind model.Kind, standings []broker.Standing, withTopic bool
 		columns = append(columns, topicColumn)
 	}
 	if kind == model.SubscriptionKind {
-		columns = append(columns, standingColumn{"Endpoint", "wide", func(s *broker.Standing) g.Node {
+		columns = append(columns, standingColumn{"Endpoint", "wide", func(s *inspect.Standing) g.Node {
 			return code(clip(s.Subscription.Endpoint, maxCellBytes))
 		}})
 	}
@@ -75,7 +75,7 @@ func listPage(kind model.Kind) func(*call) (*page, error) {
 		hint = "Name or topic"
 	}
 	return func(c *call) (*page, error) {
-		standings, next, err := c.broker.Survey(c.Context(), c.who, broker.SurveyQuery{
+		standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{
 			Kinds: []model.Kind{kind}, Search: c.query.Get("q"), Cursor: c.query.Get("cursor"), Limit: listPageSize,
 		})
 		none := "No " + string(kind) + "s yet."

@@ -10,7 +10,7 @@ import (
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -24,16 +24,16 @@ const (
 	idParameter       = "id"
 )
 
-func (c *call) messagePage() broker.MessagePage {
-	return broker.MessagePage{Cursor: c.query.Get("cursor"), Limit: messagePageSize, MessageID: strings.TrimSpace(c.query.Get(idParameter))}
+func (c *call) messagePage() inspect.MessagePage {
+	return inspect.MessagePage{Cursor: c.query.Get("cursor"), Limit: messagePageSize, MessageID: strings.TrimSpace(c.query.Get(idParameter))}
 }
 
 func messagesPage(dead bool) func(*call) (*page, error) {
 	return func(c *call) (*page, error) {
-		return resourcePage(c, func(s *broker.Standing) (g.Node, error) {
+		return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
 			ref, wanted := s.Ref, c.messagePage()
 			ref.Dead = dead
-			messages, next, err := c.broker.Browse(c.Context(), c.who, ref, wanted)
+			messages, next, err := c.broker.Inspector.Browse(c.Context(), c.who, ref, wanted)
 			path, manages := pathOf(ref), len(messages) > 0 && c.may(model.Manage, ref)
 
 			var cards g.Group
@@ -113,8 +113,8 @@ func metadataText(content *model.Content) string {
 }
 
 func attemptsPage(c *call) (*page, error) {
-	return resourcePage(c, func(s *broker.Standing) (g.Node, error) {
-		attempts, next, err := c.broker.Attempts(c.Context(), c.who, s.Ref.Topic, s.Ref.Name, c.messagePage())
+	return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
+		attempts, next, err := c.broker.Inspector.Attempts(c.Context(), c.who, s.Ref.Topic, s.Ref.Name, c.messagePage())
 		type col = column[model.Attempt]
 		return g.Group{
 			heading(searchForm(c, idParameter, "Message id")),

@@ -9,7 +9,7 @@ import (
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -18,13 +18,13 @@ const troublePage = 50
 // overview looks at subscriptions first, since a store may not afford a look at everything.
 func overview(c *call) (*page, error) {
 	cursor := c.query.Get("cursor")
-	standings, next, err := c.broker.Survey(c.Context(), c.who, broker.SurveyQuery{
+	standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{
 		Kinds: []model.Kind{model.SubscriptionKind, model.GroupKind, model.QueueKind}, Cursor: cursor, WithBusy: true,
 	})
 	if err != nil {
 		return nil, err
 	}
-	var troubled []*broker.Standing
+	var troubled []*inspect.Standing
 	var backlog, dead model.Counts
 	kinds, paused := map[model.Kind]int{}, 0
 	for i := range standings {
@@ -32,14 +32,14 @@ func overview(c *call) (*page, error) {
 		kinds[s.Ref.Kind]++
 		backlog.Active, backlog.Capped = backlog.Active+s.Backlog.Total(), backlog.Capped || s.Backlog.Capped
 		dead.Active, dead.Capped = dead.Active+s.Dead.Total(), dead.Capped || s.Dead.Capped
-		if slices.Contains(s.Troubles, broker.Paused) {
+		if slices.Contains(s.Troubles, inspect.Paused) {
 			paused++
 		}
 		if len(s.Troubles) > 0 {
 			troubled = append(troubled, s)
 		}
 	}
-	slices.SortStableFunc(troubled, func(a, b *broker.Standing) int {
+	slices.SortStableFunc(troubled, func(a, b *inspect.Standing) int {
 		return cmp.Or(cmp.Compare(a.Troubles[0], b.Troubles[0]), cmp.Compare(b.Backlog.Total()+b.Dead.Total(), a.Backlog.Total()+a.Dead.Total()))
 	})
 	return &page{title: "Overview", content: g.Group{
@@ -65,7 +65,7 @@ func coverage(c *call, surveyed int, next string) g.Node {
 		pager(c, next)))
 }
 
-func troubleList(c *call, troubled []*broker.Standing, surveyed int, partial bool) g.Node {
+func troubleList(c *call, troubled []*inspect.Standing, surveyed int, partial bool) g.Node {
 	switch {
 	case len(troubled) > 0:
 	case partial:
@@ -84,14 +84,14 @@ func troubleList(c *call, troubled []*broker.Standing, surveyed int, partial boo
 	return g.Group{
 		h.H2(g.Text("Needs attention "), badge("bad", number(len(troubled)))),
 		table(troubled[skip:end],
-			standingColumn{"Resource", "", func(s *broker.Standing) g.Node {
+			standingColumn{"Resource", "", func(s *inspect.Standing) g.Node {
 				where := capital(s.Ref.Kind)
 				if s.Ref.Topic != "" {
 					where += " on " + s.Ref.Topic
 				}
 				return g.Group{nameLink(s), h.Small(g.Text(where))}
 			}},
-			standingColumn{"Trouble", "wide", func(s *broker.Standing) g.Node {
+			standingColumn{"Trouble", "wide", func(s *inspect.Standing) g.Node {
 				return g.Group{stateBadges(s), h.Small(g.Text(clip(cause(s, s.Troubles[0]), maxCellBytes)))}
 			}},
 			backlogColumn, oldestColumn, deadColumn,

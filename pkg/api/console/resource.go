@@ -7,13 +7,13 @@ import (
 	h "maragu.dev/gomponents/html"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 // resourcePage puts content under the name, buttons and tabs of the resource in the path.
-func resourcePage(c *call, content func(*broker.Standing) (g.Node, error)) (*page, error) {
-	s, err := c.broker.Standing(c.Context(), c.who, c.ref())
+func resourcePage(c *call, content func(*inspect.Standing) (g.Node, error)) (*page, error) {
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, c.ref())
 	if err != nil {
 		return nil, err
 	}
@@ -28,7 +28,7 @@ func resourcePage(c *call, content func(*broker.Standing) (g.Node, error)) (*pag
 	}}, err
 }
 
-func resourceButtons(c *call, s *broker.Standing) g.Node {
+func resourceButtons(c *call, s *inspect.Standing) g.Node {
 	path := pathOf(s.Ref)
 	var pause g.Node
 	if s.Subscription != nil && s.Subscription.Paused {
@@ -44,7 +44,7 @@ func resourceButtons(c *call, s *broker.Standing) g.Node {
 	}
 }
 
-func tabs(c *call, s *broker.Standing) g.Node {
+func tabs(c *call, s *inspect.Standing) g.Node {
 	path := pathOf(s.Ref)
 	current := (&url.URL{Path: c.URL.Path}).EscapedPath()
 	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"),
@@ -58,14 +58,14 @@ func tabs(c *call, s *broker.Standing) g.Node {
 }
 
 func statusPage(c *call) (*page, error) {
-	return resourcePage(c, func(s *broker.Standing) (g.Node, error) {
+	return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
 		settings := g.Group{h.H2(g.Text("Settings")), h.Dl(h.Class("card facts"), resourceFacts(c, s))}
 		if s.Ref.Kind == model.TopicKind {
 			children, err := topicChildren(c, s.Ref)
 			return g.Group{children, settings}, err
 		}
 		return g.Group{
-			g.Map(notable(s), func(trouble broker.Trouble) g.Node { return troublePanel(c, s, trouble) }),
+			g.Map(notable(s), func(trouble inspect.Trouble) g.Node { return troublePanel(c, s, trouble) }),
 			h.Div(h.Class("tiles"),
 				tile("Ready", about(s.Backlog)+number(s.Backlog.Active), "and "+number(s.Backlog.Delayed)+" delayed"),
 				tile("In flight", about(s.Backlog)+number(s.Backlog.Inactive), "or awaiting a retry"),
@@ -79,7 +79,7 @@ func statusPage(c *call) (*page, error) {
 
 func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 	kinds := []model.Kind{model.SubscriptionKind, model.GroupKind}
-	standings, next, err := c.broker.Survey(c.Context(), c.who, broker.SurveyQuery{Kinds: kinds, Topic: topic.Name, Cursor: c.query.Get("cursor")})
+	standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{Kinds: kinds, Topic: topic.Name, Cursor: c.query.Get("cursor")})
 	tables := g.Map(kinds, func(kind model.Kind) g.Node {
 		return g.Group{
 			heading(h.H2(g.Text(capital(kind)+"s")),
@@ -90,7 +90,7 @@ func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 	return g.Group{coverage(c, len(standings), next), tables}, err
 }
 
-func resourceFacts(c *call, s *broker.Standing) g.Node {
+func resourceFacts(c *call, s *inspect.Standing) g.Node {
 	switch {
 	case s.Queue != nil:
 		return queueFacts(s.Queue)
@@ -114,7 +114,7 @@ func queueFacts(q *model.Queue) g.Node {
 	}
 }
 
-func topicFacts(s *broker.Standing) g.Node {
+func topicFacts(s *inspect.Standing) g.Node {
 	own := map[string]g.Node{}
 	if s.Topic.Type != model.LiteTopic {
 		own["liteIdleSeconds"] = nil
@@ -125,7 +125,7 @@ func topicFacts(s *broker.Standing) g.Node {
 	}
 }
 
-func subscriptionFacts(c *call, s *broker.Standing) g.Node {
+func subscriptionFacts(c *call, s *inspect.Standing) g.Node {
 	sub := s.Subscription
 	return g.Group{
 		settingFacts(translate.Subscription(sub).SubscriptionSettings, map[string]g.Node{
@@ -144,7 +144,7 @@ func groupFacts(group *model.Group) g.Node {
 	}
 	return g.Group{
 		settingFacts(translate.Group(group).GroupSettings, own),
-		g.If(len(group.Fills) > 0, textFact("Filling", "older messages are still being copied")),
+		g.If(len(group.Backfills) > 0, textFact("Filling", "older messages are still being copied")),
 		fact("Changed", when(group.Modified)),
 	}
 }

@@ -20,7 +20,7 @@ func sendVerb(ref model.Ref) string {
 
 func sendForm(c *call) (*form, error) {
 	ref := c.ref()
-	s, err := c.broker.Standing(c.Context(), c.who, ref)
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
 	if err != nil {
 		return nil, err
 	}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -15,13 +16,13 @@ type editor struct {
 	ref  model.Ref
 	mode broker.PutMode
 	// old is zero for a new resource.
-	old broker.Standing
+	old inspect.Standing
 }
 
 func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	if ref := c.ref(); ref.Name != "" {
 		e = &editor{ref: ref, mode: broker.Update, form: form{title: "Edit " + named(ref), button: "Save", back: pathOf(ref)}}
-		e.old, err = c.broker.Standing(c.Context(), c.who, ref)
+		e.old, err = c.broker.Inspector.Standing(c.Context(), c.who, ref)
 		return e, err
 	}
 	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: "New " + string(kind), button: "Create", back: listPath(kind)}}
@@ -126,7 +127,7 @@ func groupForm(c *call) (*form, error) {
 		if err := cmp.Or(badStart, translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter })); err != nil {
 			return nil, err
 		}
-		_, created, err := c.broker.PutGroup(c.Context(), c.who, e.ref.Topic, e.ref.Name, e.mode, edit)
+		_, created, err := c.broker.Groups.Put(c.Context(), c.who, e.ref.Topic, e.ref.Name, e.mode, edit)
 		return e.saved(created, err)
 	}
 	return &e.form, err

@@ -6,52 +6,53 @@ import (
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
 
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 // troubleNames give each kind of trouble its label, and the tone that it is shown in.
 var troubleNames = [...]struct{ label, tone string }{
-	broker.BreakerOpen:    {"Breaker open", "bad"},
-	broker.PushesFailing:  {"Pushes failing", "bad"},
-	broker.HasDeadLetters: {"Dead letters", "warn"},
-	broker.FilterRefused:  {"Filter conflict", "warn"},
-	broker.OldBacklog:     {"Old backlog", "warn"},
-	broker.Paused:         {"Paused", "idle"},
+	inspect.BreakerOpen:    {"Breaker open", "bad"},
+	inspect.PushesFailing:  {"Pushes failing", "bad"},
+	inspect.HasDeadLetters: {"Dead letters", "warn"},
+	inspect.FilterRefused:  {"Filter conflict", "warn"},
+	inspect.OldBacklog:     {"Old backlog", "warn"},
+	inspect.Paused:         {"Paused", "idle"},
 }
 
-func troubleBadge(trouble broker.Trouble) g.Node {
+func troubleBadge(trouble inspect.Trouble) g.Node {
 	return badge(troubleNames[trouble].tone, troubleNames[trouble].label)
 }
 
 // notable leaves out the failing pushes that an open breaker implies.
-func notable(s *broker.Standing) []broker.Trouble {
-	return slices.DeleteFunc(slices.Clone(s.Troubles), func(t broker.Trouble) bool {
-		return t == broker.PushesFailing && s.Troubles[0] == broker.BreakerOpen
+func notable(s *inspect.Standing) []inspect.Trouble {
+	return slices.DeleteFunc(slices.Clone(s.Troubles), func(t inspect.Trouble) bool {
+		return t == inspect.PushesFailing && s.Troubles[0] == inspect.BreakerOpen
 	})
 }
 
-func stateBadges(s *broker.Standing) g.Node {
+func stateBadges(s *inspect.Standing) g.Node {
 	return h.Span(h.Class("badges"), g.If(len(s.Troubles) == 0, badge("good", "Healthy")), g.Map(notable(s), troubleBadge))
 }
 
 // cause says in a line what is behind a trouble.
-func cause(s *broker.Standing, trouble broker.Trouble) string {
+func cause(s *inspect.Standing, trouble inspect.Trouble) string {
 	failure := s.Health.LastFailure
 	switch trouble {
-	case broker.BreakerOpen, broker.PushesFailing:
+	case inspect.BreakerOpen, inspect.PushesFailing:
 		if failure == nil {
 			return "The endpoint is not taking pushes."
 		}
 		return capital(failure.Error)
-	case broker.HasDeadLetters:
+	case inspect.HasDeadLetters:
 		return about(s.Dead) + plural(s.Dead.Total(), "message") + " could not be delivered."
-	case broker.FilterRefused:
+	case inspect.FilterRefused:
 		if s.Filters.BadFilter != "" {
 			return "A consumer offered a bad filter: " + s.Filters.BadFilter
 		}
 		return "Consumers disagree on the filter."
-	case broker.OldBacklog:
+	case inspect.OldBacklog:
 		return "The oldest message was sent " + relative(s.Backlog.Oldest) + "."
 	default:
 		return "Nothing is pushed until it is resumed."
@@ -59,11 +60,11 @@ func cause(s *broker.Standing, trouble broker.Trouble) string {
 }
 
 // troublePanel explains a trouble, beside the button that deals with it.
-func troublePanel(c *call, s *broker.Standing, trouble broker.Trouble) g.Node {
+func troublePanel(c *call, s *inspect.Standing, trouble inspect.Trouble) g.Node {
 	path, manages := pathOf(s.Ref), c.may(model.Manage, s.Ref)
 	var detail, actions g.Node
 	switch failure := s.Health.LastFailure; trouble {
-	case broker.BreakerOpen, broker.PushesFailing:
+	case inspect.BreakerOpen, inspect.PushesFailing:
 		detail = g.Group{
 			g.Iff(failure != nil, func() g.Node {
 				return g.Group{
@@ -71,11 +72,11 @@ func troublePanel(c *call, s *broker.Standing, trouble broker.Trouble) g.Node {
 					g.If(failure.Response != "", verbatim(failure.Response)),
 				}
 			}),
-			g.If(trouble == broker.BreakerOpen, h.P(muted("Messages wait without using up their retries. The next probe is due "),
+			g.If(trouble == inspect.BreakerOpen, h.P(muted("Messages wait without using up their retries. The next probe is due "),
 				g.If(s.Health.Breaker == model.BreakerOpen, when(s.Health.ProbeAt)), g.If(s.Health.Breaker != model.BreakerOpen, g.Text("now")))),
 		}
 		actions = g.If(manages, button(path+"/edit", "Change the endpoint"))
-	case broker.HasDeadLetters:
+	case inspect.HasDeadLetters:
 		detail = g.Group{
 			g.Iff(failure != nil && s.Troubles[0] == trouble, func() g.Node {
 				return h.P(muted("Last failure, "), when(failure.At), g.Text(": "+failure.Error))
@@ -83,15 +84,15 @@ func troublePanel(c *call, s *broker.Standing, trouble broker.Trouble) g.Node {
 			h.P(muted("Once the cause is mended, redrive them to deliver them again.")),
 		}
 		actions = g.Group{g.If(c.may(model.Consume, s.Ref), button(path+"/dead-letters", "Inspect")), g.If(manages, redriveAll(c, s.Ref))}
-	case broker.FilterRefused:
+	case inspect.FilterRefused:
 		detail = g.Group{
 			h.P(muted("In use: "), code(filterText(s.Group.Filter))),
-			g.Map(s.Filters.Rivals, func(rival broker.Rival) g.Node {
+			g.Map(s.Filters.Rivals, func(rival group.Rival) g.Node {
 				return h.P(muted("Refused, last "), when(rival.Last), muted(": "), code(filterText(rival.Filter)))
 			}),
 		}
 		actions = g.If(manages, button(path+"/edit", "Set the filter"))
-	case broker.OldBacklog:
+	case inspect.OldBacklog:
 		detail = g.If(s.Subscription == nil, h.P(muted("Check that a consumer is running, and that it keeps up.")))
 		actions = g.If(c.may(model.Consume, s.Ref), button(path+"/messages", "Inspect"))
 	}

@@ -52,7 +52,7 @@ func (c *call) getQueue(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts, err := c.host.Broker.Count(ctx, c.who, model.QueueRef(c.name))
+	counts, err := c.host.Broker.Inspector.Count(ctx, c.who, model.QueueRef(c.name))
 	if err != nil {
 		return err
 	}

@@ -36,7 +36,7 @@ func (c *call) peek(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.deliver(c.host.Broker.Peek(ctx, c.who, model.QueueRef(c.name), int(count)))
+	return c.deliver(c.host.Broker.Inspector.Peek(ctx, c.who, model.QueueRef(c.name), int(count)))
 }
 
 func (c *call) deliver(deliveries []model.Delivery, err error) error {

@@ -119,7 +119,7 @@ func (l listing[R]) count(ctx context.Context, c *call, resources []*R, counts [
 	calls.SetLimit(16)
 	for i, resource := range resources {
 		calls.Go(func() (err error) {
-			counts[i], err = c.host.Broker.Count(ctx, c.who, l.counted(resource))
+			counts[i], err = c.host.Broker.Inspector.Count(ctx, c.who, l.counted(resource))
 			// One that was deleted since it was listed is empty.
 			return ignore(model.QueueNotFound, ignore(model.TopicNotFound, err))
 		})

@@ -183,7 +183,7 @@ func TestAPublishIsFilteredAndDelayed(t *testing.T) {
 func TestMessageAttributesReachTheCore(t *testing.T) {
 	simulate(t, func(t *testing.T, d *door) {
 		d.send(body("x") + tag("MessageAttributes", tag("DirectMail", "{&#34;IsHtml&#34;:0}")+"<DirectSMS/>")).is(http.StatusCreated)
-		stored, err := d.broker.Peek(t.Context(), brokertest.Root, model.QueueRef("q1"), 1)
+		stored, err := d.broker.Inspector.Peek(t.Context(), brokertest.Root, model.QueueRef("q1"), 1)
 		require.NoError(t, err)
 		assert.Equal(t, map[string]string{"DirectMail": `{"IsHtml":0}`}, stored[0].Attributes)
 	})

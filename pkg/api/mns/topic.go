@@ -46,7 +46,7 @@ func (c *call) getTopic(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	counts, err := c.host.Broker.Count(ctx, c.who, model.TopicRef(c.name))
+	counts, err := c.host.Broker.Inspector.Count(ctx, c.who, model.TopicRef(c.name))
 	if err != nil {
 		return err
 	}

@@ -122,7 +122,7 @@ func TestABodyThatXMLCannotCarryTravelsAsBase64(t *testing.T) {
 		for _, raw := range []string{"\x00", "caf\xe9", "\x1b[0m", "\uFFFE"} {
 			encoded := base64.StdEncoding.EncodeToString([]byte(raw))
 			assert.Equal(t, md5Of(encoded), d.send(body(encoded)+tag("MessageBodyEncoding", "Base64")).get("MessageBodyMD5"))
-			stored, err := d.broker.Peek(t.Context(), brokertest.Root, model.QueueRef("q1"), 1)
+			stored, err := d.broker.Inspector.Peek(t.Context(), brokertest.Root, model.QueueRef("q1"), 1)
 			require.NoError(t, err)
 			assert.Equal(t, raw, string(stored[0].Body))
 			assert.Subset(t, d.receive().fields(), map[string]string{

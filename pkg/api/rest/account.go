@@ -3,6 +3,7 @@ package rest
 import (
 	"net/http"
 
+	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/auth"
 	"github.com/kurir-mq/kurir/pkg/broker"
@@ -19,7 +20,7 @@ func checkMode(mode broker.PutMode, readErr error) error {
 	switch {
 	case readErr == nil && mode == broker.Create:
 		return model.Errorf(model.AlreadyExists, "it already exists")
-	case missing(readErr) && mode != broker.Update:
+	case api.Status(model.CodeOf(readErr)) == http.StatusNotFound && mode != broker.Update:
 		return nil
 	default:
 		return readErr
@@ -53,7 +54,7 @@ func getKey(c *call) (wire.Key, error) {
 }
 
 func listKeys(c *call) (wire.Page[wire.Key], error) {
-	return list(c, c.broker.Keys.List, translate.Key, nil)
+	return list(c, c.broker.Keys.List, translate.Key)
 }
 
 func deleteKey(c *call) error { return c.broker.Keys.Revoke(c.Context(), c.who, c.PathValue("key")) }
@@ -104,7 +105,7 @@ func getTemplate(c *call) (wire.Template, error) {
 }
 
 func listTemplates(c *call) (wire.Page[wire.Template], error) {
-	return list(c, c.broker.Templates, showTemplate, nil)
+	return list(c, c.broker.Templates, showTemplate)
 }
 
 func deleteTemplate(c *call) error {

@@ -62,7 +62,7 @@ func TestOnlyANewFilterThatMatchesNothingIsRefused(t *testing.T) {
 	d.do("GET /topics/t/groups/g", "").fails(http.StatusNotFound, model.GroupNotFound)
 
 	stored := model.Filter{Expression: "a,b"}
-	_, _, err := d.host.Broker.PutGroup(t.Context(), brokertest.Root, "t", "g", broker.Create, func(s *model.GroupSettings) { s.Filter = stored })
+	_, _, err := d.host.Broker.Groups.Put(t.Context(), brokertest.Root, "t", "g", broker.Create, func(s *model.GroupSettings) { s.Filter = stored })
 	require.NoError(t, err)
 	_, _, err = d.host.Broker.PutSubscription(t.Context(), brokertest.Root, broker.SubscriptionPut{
 		Topic: "t", Name: "s", Defaults: model.WebhookSubscriptionDefaults(),
@@ -155,7 +155,7 @@ func TestGroupShowsABadFilterFromAnotherDoor(t *testing.T) {
 	d.must("PUT /topics/t", "")
 	d.do("POST /topics/t/groups/g/receive", `{"filter":{"type":"SQL92","expression":"a = 1 b"}}`).
 		fails(http.StatusBadRequest, model.InvalidFilter, "position 7")
-	_, err := d.host.Broker.Join(t.Context(), brokertest.Root, "t", "g", &model.Filter{Type: model.SQLFilter, Expression: "a = 1 b"}, nil)
+	_, err := d.host.Broker.Groups.Join(t.Context(), brokertest.Root, "t", "g", &model.Filter{Type: model.SQLFilter, Expression: "a = 1 b"}, nil)
 	require.Error(t, err)
 	assert.Contains(t, decode[wire.Group](d.must("GET /topics/t/groups/g", "")).Status.BadFilter, "position 7")
 }

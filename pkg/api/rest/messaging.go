@@ -5,6 +5,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -48,7 +49,7 @@ func receive(c *call, in *wire.Receive) (wire.Received, error) {
 	if err != nil || ref.Kind != model.GroupKind || in.Consumer == "" {
 		return out, err
 	}
-	lite, err := c.broker.ConsumerSet(c.Context(), c.who, ref.Topic, ref.Name, in.Consumer)
+	lite, err := c.broker.Groups.ConsumerSet(c.Context(), c.who, ref.Topic, ref.Name, in.Consumer)
 	out.LostLiteTopics = lite.Lost
 	if len(deliveries) > 0 {
 		// They are leased, so they go out even without the news of what was lost.
@@ -103,7 +104,7 @@ func browse(dead bool) func(*call) (wire.Page[wire.Message], error) {
 		}
 		ref := c.ref()
 		ref.Dead = dead
-		deliveries, next, err := c.broker.Browse(c.Context(), c.who, ref, page)
+		deliveries, next, err := c.broker.Inspector.Browse(c.Context(), c.who, ref, page)
 		return wire.Page[wire.Message]{Items: convert(deliveries, translate.Message), NextCursor: next}, err
 	}
 }
@@ -111,7 +112,7 @@ func browse(dead bool) func(*call) (wire.Page[wire.Message], error) {
 func purge(c *call, in *wire.Purge) (none, error) {
 	ref := c.ref()
 	ref.Dead = in.DeadLetters
-	return none{}, c.broker.Purge(c.Context(), c.who, ref)
+	return none{}, c.broker.Backlogs.Purge(c.Context(), c.who, ref)
 }
 
 func redrive(c *call, in *wire.Redrive) (wire.Progress, error) {
@@ -119,11 +120,15 @@ func redrive(c *call, in *wire.Redrive) (wire.Progress, error) {
 	if in.MessageIDs != nil && len(in.MessageIDs) == 0 {
 		return wire.Progress{}, invalid("messageIds is empty: name some, or leave it out to redrive all")
 	}
-	progress, err := c.broker.Redrive(c.Context(), c.who, c.ref(), in.MessageIDs)
-	return wire.Progress(progress), err
+	if in.MessageIDs != nil {
+		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, c.ref(), in.MessageIDs)
+		return wire.Progress{Messages: results.Messages, Done: true}, err
+	}
+	progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, c.ref())
+	return wire.Progress{Messages: progress.Messages, Done: progress.Done}, err
 }
 
 func replay(c *call, in *wire.Replay) (wire.Progress, error) {
-	progress, err := c.broker.Replay(c.Context(), c.who, c.ref(), broker.Replay(*in))
-	return wire.Progress(progress), err
+	progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, c.ref(), backlog.Range(*in))
+	return wire.Progress{Messages: progress.Messages, Done: progress.Done}, err
 }

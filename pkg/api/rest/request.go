@@ -20,6 +20,7 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -215,9 +216,9 @@ func (c *call) limit() (int, error) {
 	return limit, model.InRange("limit", limit, 1, model.MaxPage)
 }
 
-func (c *call) messagePage() (broker.MessagePage, error) {
+func (c *call) messagePage() (inspect.MessagePage, error) {
 	limit, err := c.limit()
-	return broker.MessagePage{Cursor: c.query.Get("cursor"), Limit: limit, MessageID: c.query.Get("messageId")}, err
+	return inspect.MessagePage{Cursor: c.query.Get("cursor"), Limit: limit, MessageID: c.query.Get("messageId")}, err
 }
 
 func (c *call) wantsStatus() (bool, error) {
@@ -240,7 +241,7 @@ func (c *call) putMode() (broker.PutMode, error) {
 	case [2]string{"", "*"}:
 		return broker.Update, nil
 	default:
-		return 0, invalid("resources have no ETag: give either %s: * or %s: *", createOnlyHeader, updateOnlyHeader)
+		return broker.Upsert, invalid("resources have no ETag: give either %s: * or %s: *", createOnlyHeader, updateOnlyHeader)
 	}
 }
 

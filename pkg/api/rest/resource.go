@@ -1,57 +1,55 @@
 package rest
 
 import (
-	"cmp"
 	"context"
-	"net/http"
-	"time"
+	"slices"
 
-	"golang.org/x/sync/errgroup"
-
-	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
-// statusReaders bounds how many resources of a page are counted at once.
-const statusReaders = 32
-
 type lister[R any] func(context.Context, model.Caller, broker.Page) ([]R, string, error)
 
-// list answers with a page of resources, to which addStatus adds counts on request.
-func list[R, W any](c *call, read lister[R], show func(R) W, addStatus func(*call, R, *W) error) (page wire.Page[W], err error) {
-	limit, limitErr := c.limit()
+// list answers with a page of things that have no status.
+func list[R, W any](c *call, read lister[R], show func(R) W) (wire.Page[W], error) {
+	limit, err := c.limit()
+	if err != nil {
+		return wire.Page[W]{}, err
+	}
+	items, next, err := read(c.Context(), c.who, broker.Page{Prefix: c.query.Get("prefix"), After: c.query.Get("cursor"), Limit: limit})
+	return wire.Page[W]{Items: convert(items, show), NextCursor: next}, err
+}
+
+// listResources answers with a page of resources, each with its status on request.
+func listResources[R interface{ Ref() model.Ref }, W any](c *call, read lister[R], show func(R) W, showStanding func(*inspect.Standing) W) (wire.Page[W], error) {
 	wanted, err := c.wantsStatus()
-	if err = cmp.Or(limitErr, err); err != nil {
-		return page, err
+	if err != nil {
+		return wire.Page[W]{}, err
 	}
-	resources, next, err := read(c.Context(), c.who, broker.Page{Prefix: c.query.Get("prefix"), After: c.query.Get("cursor"), Limit: limit})
-	page = wire.Page[W]{Items: convert(resources, show), NextCursor: next}
-	if err != nil || !wanted {
-		return page, err
+	if !wanted {
+		return list(c, read, show)
 	}
-	deleted := make([]bool, len(resources))
-	var readers errgroup.Group
-	readers.SetLimit(statusReaders)
-	for i, resource := range resources {
-		readers.Go(func() error {
-			err := addStatus(c, resource, &page.Items[i])
-			if deleted[i] = missing(err); deleted[i] {
-				return nil
-			}
-			return err
-		})
+	refs, err := list(c, read, R.Ref)
+	if err != nil {
+		return wire.Page[W]{}, err
 	}
-	err = readers.Wait()
-	remaining := page.Items[:0]
-	for i, item := range page.Items {
-		if !deleted[i] {
-			remaining = append(remaining, item)
-		}
+	standings, err := c.broker.Inspector.Standings(c.Context(), c.who, refs.Items)
+	if err != nil {
+		return wire.Page[W]{}, err
 	}
-	page.Items = remaining
-	return page, err
+	standings = slices.DeleteFunc(standings, func(s *inspect.Standing) bool { return s == nil })
+	return wire.Page[W]{Items: convert(standings, showStanding), NextCursor: refs.NextCursor}, nil
+}
+
+// getResource answers with the resource in the path and its status.
+func getResource[W any](c *call, showStanding func(*inspect.Standing) W) (*W, error) {
+	standing, err := c.broker.Inspector.Standing(c.Context(), c.who, c.ref())
+	if err != nil {
+		return nil, err
+	}
+	return new(showStanding(&standing)), nil
 }
 
 // ofTopic narrows a list of subscriptions or groups to the topic in the path.
@@ -65,7 +63,7 @@ func ofTopic[R any](c *call, read func(context.Context, model.Caller, string, br
 func (c *call) storedFilter() model.Filter {
 	switch ref := c.ref(); ref.Kind {
 	case model.GroupKind:
-		if group, err := c.broker.Group(c.Context(), c.who, ref.Topic, ref.Name); err == nil {
+		if group, err := c.broker.Groups.Get(c.Context(), c.who, ref.Topic, ref.Name); err == nil {
 			return group.Filter
 		}
 	case model.SubscriptionKind:
@@ -76,30 +74,10 @@ func (c *call) storedFilter() model.Filter {
 	return model.Filter{}
 }
 
-func missing(err error) bool { return api.Status(model.CodeOf(err)) == http.StatusNotFound }
-
 func convert[From, To any](items []From, each func(From) To) []To {
 	converted := make([]To, len(items))
 	for i := range items {
 		converted[i] = each(items[i])
 	}
 	return converted
-}
-
-func (c *call) counts(ref model.Ref) (wire.Counts, error) {
-	counts, err := c.broker.Count(c.Context(), c.who, ref)
-	shown := wire.Counts{
-		Total: counts.Total(), Active: counts.Active, Inactive: counts.Inactive, Delayed: counts.Delayed, Capped: counts.Capped,
-	}
-	if !counts.Oldest.IsZero() {
-		shown.OldestAgeSeconds = max(int64(time.Since(counts.Oldest)/time.Second), 0)
-	}
-	return shown, err
-}
-
-func (c *call) statusOf(ref model.Ref) (status wire.Status, err error) {
-	if status.Backlog, err = c.counts(ref); err == nil {
-		status.DeadLetters, err = c.counts(ref.DeadLetters())
-	}
-	return status, err
 }

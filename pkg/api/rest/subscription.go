@@ -1,8 +1,6 @@
 package rest
 
 import (
-	"cmp"
-
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -24,33 +22,12 @@ func putSubscription(c *call, mode broker.PutMode, in *wire.SubscriptionSettings
 	return translate.Subscription(sub), created, nil
 }
 
-func addSubscriptionStatus(c *call, sub *model.Subscription, shown *wire.Subscription) error {
-	status, err := c.statusOf(model.SubscriptionRef(sub.Topic, sub.Name))
-	if err != nil {
-		return err
-	}
-	health, err := c.broker.Health(c.Context(), c.who, sub.Topic, sub.Name)
-	shown.Status = &wire.SubscriptionStatus{
-		Status: status, Breaker: string(cmp.Or(health.Breaker, model.BreakerClosed)), ProbeAt: health.ProbeAt.UTC(),
-	}
-	if health.LastFailure != nil {
-		shown.Status.LastError = new(showAttempt(*health.LastFailure))
-	}
-	return err
-}
-
 func getSubscription(c *call) (*wire.Subscription, error) {
-	ref := c.ref()
-	sub, err := c.broker.Subscription(c.Context(), c.who, ref.Topic, ref.Name)
-	if err != nil {
-		return nil, err
-	}
-	shown := translate.Subscription(sub)
-	return &shown, addSubscriptionStatus(c, sub, &shown)
+	return getResource(c, translate.SubscriptionStanding)
 }
 
 func listSubscriptions(c *call) (wire.Page[wire.Subscription], error) {
-	return list(c, ofTopic(c, c.broker.Subscriptions), translate.Subscription, addSubscriptionStatus)
+	return listResources(c, ofTopic(c, c.broker.Subscriptions), translate.Subscription, translate.SubscriptionStanding)
 }
 
 func deleteSubscription(c *call) error {
@@ -64,15 +41,8 @@ func listAttempts(c *call) (wire.Page[wire.Attempt], error) {
 		return wire.Page[wire.Attempt]{}, err
 	}
 	ref := c.ref()
-	attempts, next, err := c.broker.Attempts(c.Context(), c.who, ref.Topic, ref.Name, page)
-	return wire.Page[wire.Attempt]{Items: convert(attempts, showAttempt), NextCursor: next}, err
-}
-
-func showAttempt(a model.Attempt) wire.Attempt {
-	return wire.Attempt{
-		At: a.At.UTC(), MessageID: a.MessageID, Attempt: a.Number, Status: a.Status, Error: a.Error,
-		LatencyMillis: a.Latency.Milliseconds(), Response: a.Response, NextTry: a.NextTry.UTC(),
-	}
+	attempts, next, err := c.broker.Inspector.Attempts(c.Context(), c.who, ref.Topic, ref.Name, page)
+	return wire.Page[wire.Attempt]{Items: convert(attempts, translate.Attempt), NextCursor: next}, err
 }
 
 func setPaused(paused bool) func(*call, *none) (none, error) {

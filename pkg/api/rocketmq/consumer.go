@@ -8,6 +8,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -202,12 +203,12 @@ func (c *call) terminate(ctx context.Context, _ *rmqpb.NotifyClientTerminationRe
 	}
 	consumer.end(ctx, broker.Extension{KeepReceipt: true, Refund: true})
 	consumer.mu.Lock()
-	group := consumer.liteGroup
+	joined := consumer.liteGroup
 	consumer.mu.Unlock()
-	if group == nil {
+	if joined == nil {
 		return nil
 	}
-	_, err := c.broker.ChangeLiteTopics(ctx, c.who, group.Topic, group.Name, c.id, broker.LiteChange{Action: broker.LiteLeave})
+	_, err := c.broker.Groups.ChangeLiteTopics(ctx, c.who, joined.Topic, joined.Name, c.id, group.LiteChange{Action: group.LiteLeave})
 	if transient(err) {
 		return err
 	}

@@ -35,7 +35,7 @@ func (c *call) receiveDeadLetters(ctx context.Context, group string, options bro
 	if err := cmp.Or(c.who.May(model.Consume, c.who.Prefix+"*"), checkGroupName(group), checkDeadLetterFilter(options.Filter)); err != nil {
 		return batch{}, err
 	}
-	groups, err := c.broker.GroupsNamed(ctx, c.who, group)
+	groups, err := c.broker.Groups.Named(ctx, c.who, group)
 	if err != nil {
 		return batch{}, err
 	}

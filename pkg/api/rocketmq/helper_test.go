@@ -95,7 +95,7 @@ func (w *world) key(grant model.Caller) rocketmqtest.Identity {
 func (w *world) group(topicName string, typ model.TopicType, edit func(*model.GroupSettings)) {
 	_, err := w.Broker.EnsureTopic(w.t.Context(), root, topicName, typ)
 	require.NoError(w.t, err)
-	_, err = w.Broker.Join(w.t.Context(), root, topicName, group, nil, edit)
+	_, err = w.Broker.Groups.Join(w.t.Context(), root, topicName, group, nil, edit)
 	require.NoError(w.t, err)
 }
 

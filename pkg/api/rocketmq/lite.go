@@ -6,15 +6,15 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
-	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-var liteActions = map[rmqpb.LiteSubscriptionAction]broker.LiteAction{
-	rmqpb.LiteSubscriptionAction_PARTIAL_ADD:     broker.LiteAdd,
-	rmqpb.LiteSubscriptionAction_PARTIAL_REMOVE:  broker.LiteRemove,
-	rmqpb.LiteSubscriptionAction_COMPLETE_ADD:    broker.LiteResync,
-	rmqpb.LiteSubscriptionAction_COMPLETE_REMOVE: broker.LiteLeave,
+var liteActions = map[rmqpb.LiteSubscriptionAction]group.LiteAction{
+	rmqpb.LiteSubscriptionAction_PARTIAL_ADD:     group.LiteAdd,
+	rmqpb.LiteSubscriptionAction_PARTIAL_REMOVE:  group.LiteRemove,
+	rmqpb.LiteSubscriptionAction_COMPLETE_ADD:    group.LiteResync,
+	rmqpb.LiteSubscriptionAction_COMPLETE_REMOVE: group.LiteLeave,
 }
 
 func isLite(kind rmqpb.ClientType) bool {
@@ -30,17 +30,17 @@ func (c *call) syncLiteSubscription(ctx context.Context, request *rmqpb.SyncLite
 	if !known {
 		return refusal(rmqpb.Code_BAD_REQUEST, "the action %v is unknown", request.GetAction())
 	}
-	change := broker.LiteChange{Action: action, Names: request.GetLiteTopicSet()}
+	change := group.LiteChange{Action: action, Names: request.GetLiteTopicSet()}
 	if change.Seek, err = toSeek(request.GetOffsetOption()); err != nil {
 		return err
 	}
-	if action == broker.LiteResync {
+	if action == group.LiteResync {
 		defer c.consumers.find(c.client).starting()()
 	}
-	_, err = c.broker.ChangeLiteTopics(ctx, c.who, ref.Topic, ref.Name, c.id, change)
-	if model.CodeOf(err) == model.TopicNotFound && action != broker.LiteLeave {
+	_, err = c.broker.Groups.ChangeLiteTopics(ctx, c.who, ref.Topic, ref.Name, c.id, change)
+	if model.CodeOf(err) == model.TopicNotFound && action != group.LiteLeave {
 		if err = c.ensureTopic(ctx, model.Consume, ref.Topic, true); err == nil {
-			_, err = c.broker.ChangeLiteTopics(ctx, c.who, ref.Topic, ref.Name, c.id, change)
+			_, err = c.broker.Groups.ChangeLiteTopics(ctx, c.who, ref.Topic, ref.Name, c.id, change)
 		}
 	}
 	switch model.CodeOf(err) {
@@ -93,23 +93,23 @@ func (c *consumer) awaitStart(ctx context.Context) error {
 }
 
 // toSeek returns nil for an option that keeps the group's progress.
-func toSeek(option *rmqpb.OffsetOption) (*broker.Seek, error) {
+func toSeek(option *rmqpb.OffsetOption) (*group.Seek, error) {
 	if n := cmp.Or(option.GetOffset(), option.GetTailN(), option.GetTimestamp()); n < 0 {
 		return nil, refusal(rmqpb.Code_ILLEGAL_OFFSET, "an offset option cannot be negative, as %d is", n)
 	}
 	switch option.GetOffsetType().(type) {
 	case *rmqpb.OffsetOption_Offset:
-		return &broker.Seek{Offset: option.GetOffset()}, nil
+		return &group.Seek{Offset: option.GetOffset()}, nil
 	case *rmqpb.OffsetOption_TailN:
-		return &broker.Seek{Offset: option.GetTailN(), FromEnd: true}, nil
+		return &group.Seek{Offset: option.GetTailN(), FromEnd: true}, nil
 	case *rmqpb.OffsetOption_Timestamp:
 		if option.GetTimestamp() >= time.Now().UnixMilli() {
-			return &broker.Seek{FromEnd: true}, nil
+			return &group.Seek{FromEnd: true}, nil
 		}
-		return &broker.Seek{Time: time.UnixMilli(option.GetTimestamp())}, nil
+		return &group.Seek{Time: time.UnixMilli(option.GetTimestamp())}, nil
 	}
 	if option.GetPolicy() == rmqpb.OffsetOption_LAST {
 		return nil, nil
 	}
-	return &broker.Seek{FromEnd: option.GetPolicy() == rmqpb.OffsetOption_MAX}, nil
+	return &group.Seek{FromEnd: option.GetPolicy() == rmqpb.OffsetOption_MAX}, nil
 }

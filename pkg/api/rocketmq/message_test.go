@@ -127,7 +127,7 @@ func TestAckReportsEachEntry(t *testing.T) {
 		for i, entry := range response.GetEntries() {
 			assert.Equal(t, i != 110, entry.GetStatus().GetCode() == rmqpb.Code_OK)
 		}
-		require.NoError(t, w.Broker.DeleteGroup(t.Context(), root, topic, group))
+		require.NoError(t, w.Broker.Groups.Delete(t.Context(), root, topic, group))
 		requireCode(t, rmqpb.Code_INVALID_RECEIPT_HANDLE, c.ack(got[0]))
 	})
 }

@@ -98,7 +98,7 @@ func (c *call) subscribe(ctx context.Context, settings *rmqpb.Settings, entry *r
 	group, err := c.join(ctx, ref, filter, settings.GetClientType(), settings.GetSubscription().GetFifo())
 	if model.CodeOf(err) == model.FilterConflict {
 		// A rolling deployment must be able to start. Its receives fail until the old filter is out of use.
-		return c.broker.Group(ctx, c.who, ref.Topic, ref.Name)
+		return c.broker.Groups.Get(ctx, c.who, ref.Topic, ref.Name)
 	}
 	return group, err
 }
@@ -111,7 +111,7 @@ func (c *call) join(ctx context.Context, ref model.Ref, filter *model.Filter, ki
 	if err := c.ensureTopic(ctx, model.Consume, ref.Topic, isLite(kind)); err != nil {
 		return nil, err
 	}
-	return c.broker.Join(ctx, c.who, ref.Topic, ref.Name, filter, func(group *model.GroupSettings) {
+	return c.broker.Groups.Join(ctx, c.who, ref.Topic, ref.Name, filter, func(group *model.GroupSettings) {
 		group.FIFO, group.Start = fifo || isLite(kind), start
 	})
 }

@@ -189,7 +189,7 @@ func (t *session) check(ctx context.Context) error {
 	if t.exclusive == nil {
 		return nil
 	}
-	set, err := t.broker.ConsumerSet(ctx, t.who, t.exclusive.Topic, t.exclusive.Name, t.id)
+	set, err := t.broker.Groups.ConsumerSet(ctx, t.who, t.exclusive.Topic, t.exclusive.Name, t.id)
 	if err != nil {
 		return nil //nolint:nilerr // the consumer's receives report it, and the next check tries again
 	}

@@ -2,141 +2,146 @@ package server
 
 import (
 	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-// surveyTimeout is half of Prometheus's default scrape timeout.
-const surveyTimeout = 5 * time.Second
+// scrapePatience is half of Prometheus's default scrape timeout.
+const scrapePatience = 5 * time.Second
 
 var (
+	resourceLabels  = []string{"account", "kind", "topic", "name"}
 	backlogMessages = prometheus.NewDesc("kurir_backlog_messages", "Messages held, where there are any.",
 		[]string{"account", "kind", "topic", "name", "state"}, nil)
-	backlogAge = prometheus.NewDesc("kurir_backlog_oldest_seconds", "Age of the oldest message held, dead letters aside.",
-		[]string{"account", "kind", "topic", "name"}, nil)
+	backlogAge = prometheus.NewDesc("kurir_backlog_oldest_seconds", "How long the oldest message has been due, dead letters aside.",
+		resourceLabels, nil)
+	expiredMessages = prometheus.NewDesc("kurir_messages_expired_total", "Messages and dead letters lost to retention, where there are any.",
+		resourceLabels, nil)
+	backlogCounted = prometheus.NewDesc("kurir_backlog_counted_timestamp_seconds", "When the count of the backlogs began.", nil, nil)
+
+	errStillCounting = errors.New("the backlogs are still being counted; the next scrape gets the result")
 )
 
 // backlogs counts each queue, subscription and group when it is scraped. Empty ones have no series,
-// so that ten thousand idle subscriptions cost Prometheus nothing.
-type backlogs struct{ *app.App }
+// so that ten thousand idle subscriptions cost Prometheus nothing. A scrape gets a whole count or an
+// error: if its own count takes too long, it gets the one before.
+type backlogs struct {
+	*app.App
+	last atomic.Pointer[[]prometheus.Metric]
 
-func (backlogs) Describe(descriptions chan<- *prometheus.Desc) {
-	descriptions <- backlogMessages
-	descriptions <- backlogAge
+	counting singleflight.Group
+	running  context.Context // a count outlives the scrape that began it
+	stop     context.CancelFunc
+	busy     sync.Mutex
 }
 
-func (b backlogs) Collect(out chan<- prometheus.Metric) {
-	ctx, cancel := context.WithTimeout(context.Background(), surveyTimeout)
-	defer cancel()
-	seen := map[string]bool{}
-	surveyOnce := func(account string) error {
-		if seen[account] {
-			return nil
-		}
-		seen[account] = true
-		return survey{b.Broker, model.Caller{Account: account, Role: model.Admin}, out}.account(ctx)
+func newBacklogs(a *app.App) *backlogs {
+	b := &backlogs{App: a}
+	b.running, b.stop = context.WithCancel(context.Background())
+	return b
+}
+
+// close ends the count that is under way, and waits for that.
+func (b *backlogs) close() error {
+	b.stop()
+	b.busy.Lock()
+	defer b.busy.Unlock()
+	return nil
+}
+
+func (*backlogs) Describe(descriptions chan<- *prometheus.Desc) {
+	for _, description := range []*prometheus.Desc{backlogMessages, backlogAge, expiredMessages, backlogCounted} {
+		descriptions <- description
 	}
-	err := surveyOnce(b.Account)
-	if err == nil {
-		root := model.Caller{Account: b.Account, Role: model.Admin, Root: true}
-		err = each(ctx, root, b.Broker.Keys.List, func(key model.Key) error { return surveyOnce(key.Account) })
+}
+
+func (b *backlogs) Collect(out chan<- prometheus.Metric) {
+	var err error
+	select {
+	case result := <-b.counting.DoChan("", func() (any, error) { return nil, b.count(b.running) }):
+		err = result.Err
+	case <-time.After(scrapePatience):
+		if b.last.Load() == nil {
+			err = errStillCounting
+		}
 	}
 	if err != nil {
 		out <- prometheus.NewInvalidMetric(backlogMessages, err)
+		return
+	}
+	for _, series := range *b.last.Load() {
+		out <- series
 	}
 }
 
-type survey struct {
-	*broker.Broker
-	who model.Caller
-	out chan<- prometheus.Metric
-}
-
-func (s survey) account(ctx context.Context) error {
-	err := each(ctx, s.who, s.Queues, func(queue *model.Queue) error { return s.count(ctx, model.QueueRef(queue.Name)) })
+func (b *backlogs) count(ctx context.Context) error {
+	b.busy.Lock()
+	defer b.busy.Unlock()
+	all := []prometheus.Metric{prometheus.MustNewConstMetric(backlogCounted, prometheus.GaugeValue, float64(time.Now().Unix()))}
+	accounts, err := b.accounts(ctx)
 	if err != nil {
 		return err
 	}
-	return each(ctx, s.who, s.Topics, func(topic *model.Topic) error { return s.topic(ctx, topic.Name) })
-}
-
-// topic needs no paging: a page holds more than a topic may have.
-func (s survey) topic(ctx context.Context, name string) error {
-	subscriptions, _, err := s.Subscriptions(ctx, s.who, name, broker.Page{})
-	if err != nil {
-		return err
-	}
-	groups, _, err := s.Groups(ctx, s.who, name, broker.Page{})
-	if err != nil {
-		return err
-	}
-	var refs []model.Ref
-	for _, subscription := range subscriptions {
-		refs = append(refs, model.SubscriptionRef(name, subscription.Name))
-	}
-	for _, group := range groups {
-		refs = append(refs, model.GroupRef(name, group.Name))
-	}
-	for _, ref := range refs {
-		if err := s.count(ctx, ref); !deleted(err) && err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (s survey) count(ctx context.Context, ref model.Ref) error {
-	live, err := s.Count(ctx, s.who, ref)
-	if err != nil {
-		return err
-	}
-	dead, err := s.Count(ctx, s.who, ref.DeadLetters())
-	if err != nil {
-		return err
-	}
-	if live.Total()+dead.Total() == 0 {
-		return nil
-	}
-	states := map[string]int64{"active": live.Active, "inactive": live.Inactive, "delayed": live.Delayed, "dead": dead.Total()}
-	for state, n := range states {
-		s.out <- prometheus.MustNewConstMetric(backlogMessages, prometheus.GaugeValue, float64(n),
-			s.who.Account, string(ref.Kind), ref.Topic, ref.Name, state)
-	}
-	if !live.Oldest.IsZero() {
-		s.out <- prometheus.MustNewConstMetric(backlogAge, prometheus.GaugeValue, time.Since(live.Oldest).Seconds(),
-			s.who.Account, string(ref.Kind), ref.Topic, ref.Name)
-	}
-	return nil
-}
-
-// each visits all that list returns, passing over what is deleted meanwhile.
-func each[T any](
-	ctx context.Context, who model.Caller,
-	list func(context.Context, model.Caller, broker.Page) ([]T, string, error), visit func(T) error,
-) error {
-	for page := (broker.Page{}); ; {
-		items, next, err := list(ctx, who, page)
-		if err != nil {
-			return err
-		}
-		for _, item := range items {
-			if err := visit(item); err != nil && !deleted(err) {
+	for account := range accounts {
+		query := inspect.Query{Kinds: []model.Kind{model.QueueKind, model.SubscriptionKind, model.GroupKind}}
+		for more := true; more; more = query.Cursor != "" {
+			var standings []inspect.Standing
+			standings, query.Cursor, err = b.Broker.Inspector.List(ctx, model.Caller{Account: account, Role: model.Admin}, query)
+			if err != nil {
 				return err
 			}
+			for i := range standings {
+				all = appendSeries(all, account, &standings[i])
+			}
 		}
-		if page.After = next; next == "" {
-			return nil
+	}
+	b.last.Store(&all)
+	return nil
+}
+
+// accounts returns the root account and every other that has a key.
+func (b *backlogs) accounts(ctx context.Context) (map[string]bool, error) {
+	accounts, root := map[string]bool{b.Account: true}, model.Caller{Account: b.Account, Role: model.Admin, Root: true}
+	for page := (broker.Page{}); ; {
+		keys, next, err := b.Broker.Keys.List(ctx, root, page)
+		for _, key := range keys {
+			accounts[key.Account] = true
 		}
+		if err != nil || next == "" {
+			return accounts, err
+		}
+		page.After = next
 	}
 }
 
-func deleted(err error) bool {
-	code := model.CodeOf(err)
-	return code == model.QueueNotFound || code == model.TopicNotFound ||
-		code == model.SubscriptionNotFound || code == model.GroupNotFound
+func appendSeries(all []prometheus.Metric, account string, s *inspect.Standing) []prometheus.Metric {
+	add := func(description *prometheus.Desc, kind prometheus.ValueType, value float64, state ...string) {
+		labels := append([]string{account, string(s.Ref.Kind), s.Ref.Topic, s.Ref.Name}, state...)
+		all = append(all, prometheus.MustNewConstMetric(description, kind, value, labels...))
+	}
+	if expired := s.Backlog.Expired + s.Dead.Expired; expired > 0 {
+		add(expiredMessages, prometheus.CounterValue, float64(expired))
+	}
+	if s.Backlog.Total()+s.Dead.Total() == 0 {
+		return all
+	}
+	for state, n := range map[string]int64{
+		"active": s.Backlog.Active, "inactive": s.Backlog.Inactive, "delayed": s.Backlog.Delayed, "dead": s.Dead.Total(),
+	} {
+		add(backlogMessages, prometheus.GaugeValue, float64(n), state)
+	}
+	if !s.Backlog.Oldest.IsZero() {
+		add(backlogAge, prometheus.GaugeValue, time.Since(s.Backlog.Oldest).Seconds())
+	}
+	return all
 }

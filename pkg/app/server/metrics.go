@@ -65,10 +65,12 @@ func (s *Server) metricsHandler(m *measures, opened store.Store) http.Handler {
 	}
 	// Counting on DynamoDB is billed, and an idle server should cost nothing.
 	if !opened.Shared() {
-		m.registry.MustRegister(backlogs{s.App})
+		counted := newBacklogs(s.App)
+		m.registry.MustRegister(counted)
+		s.closers = append(s.closers, counted.close)
 	}
 	return promhttp.HandlerFor(m.registry, promhttp.HandlerOpts{
-		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn), ErrorHandling: promhttp.ContinueOnError,
+		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn), ErrorHandling: promhttp.HTTPErrorOnError,
 		MaxRequestsInFlight: 4,
 	})
 }

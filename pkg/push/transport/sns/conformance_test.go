@@ -87,7 +87,7 @@ func TestConformanceSMSAndMobilePushesReachMoto(t *testing.T) {
 		_, err = b.Publish(ctx, root, topic, []model.Draft{{Content: content}}, broker.AllOrNone)
 		require.NoError(t, err)
 		require.Eventually(t, func() bool {
-			counts, err := b.Count(ctx, root, model.SubscriptionRef(topic, "s"))
+			counts, err := b.Inspector.Count(ctx, root, model.SubscriptionRef(topic, "s"))
 			return err == nil && counts.Total() == 0
 		}, time.Minute, 20*time.Millisecond)
 	}

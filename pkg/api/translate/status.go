@@ -1,0 +1,69 @@
+package translate
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/wire"
+)
+
+// QueueStanding shows a queue with its status.
+func QueueStanding(s *inspect.Standing) wire.Queue {
+	shown := Queue(s.Queue)
+	shown.Status = new(status(s))
+	return shown
+}
+
+// TopicStanding shows a topic with its status.
+func TopicStanding(s *inspect.Standing) wire.Topic {
+	shown := Topic(s.Topic)
+	shown.Status = &wire.TopicStatus{Retained: counts(s.Backlog)}
+	return shown
+}
+
+// GroupStanding shows a group with its status.
+func GroupStanding(s *inspect.Standing) wire.Group {
+	shown := Group(s.Group)
+	shown.Status = &wire.GroupStatus{
+		Status: status(s), Filling: len(s.Group.Backfills) > 0, BadFilter: s.Filters.BadFilter, BadFilterAt: s.Filters.BadFilterAt,
+		FilterConflicts: make([]wire.FilterConflict, len(s.Filters.Rivals)),
+	}
+	for i, rival := range s.Filters.Rivals {
+		shown.Status.FilterConflicts[i] = wire.FilterConflict{Filter: *Filter(rival.Filter), Since: rival.Since, Last: rival.Last}
+	}
+	return shown
+}
+
+// SubscriptionStanding shows a subscription with its status.
+func SubscriptionStanding(s *inspect.Standing) wire.Subscription {
+	shown := Subscription(s.Subscription)
+	shown.Status = &wire.SubscriptionStatus{
+		Status: status(s), Breaker: string(cmp.Or(s.Health.Breaker, model.BreakerClosed)), ProbeAt: s.Health.ProbeAt.UTC(),
+	}
+	if s.Health.LastFailure != nil {
+		shown.Status.LastError = new(Attempt(*s.Health.LastFailure))
+	}
+	return shown
+}
+
+// Attempt shows one push request.
+func Attempt(a model.Attempt) wire.Attempt {
+	return wire.Attempt{
+		At: a.At.UTC(), MessageID: a.MessageID, Attempt: a.Number, Status: a.Status, Error: a.Error,
+		LatencyMillis: a.Latency.Milliseconds(), Response: a.Response, NextTry: a.NextTry.UTC(),
+	}
+}
+
+func status(s *inspect.Standing) wire.Status {
+	return wire.Status{Backlog: counts(s.Backlog), DeadLetters: counts(s.Dead)}
+}
+
+func counts(c model.Counts) wire.Counts {
+	shown := wire.Counts{Total: c.Total(), Active: c.Active, Inactive: c.Inactive, Delayed: c.Delayed, Expired: c.Expired, Capped: c.Capped}
+	if !c.Oldest.IsZero() {
+		shown.OldestAgeSeconds = max(int64(time.Since(c.Oldest)/time.Second), 0)
+	}
+	return shown
+}

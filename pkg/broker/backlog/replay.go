@@ -1,0 +1,209 @@
+package backlog
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/filter"
+	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+// clockSlack is how far a caller's clock may be ahead.
+const clockSlack = time.Minute
+
+// Range chooses messages from a topic's log: those published from From up to, but not including,
+// To (zero is now), and if LiteTopic is set only its messages, from FromOffset on.
+type Range struct {
+	From       time.Time `json:"from,omitzero"`
+	To         time.Time `json:"to,omitzero"`
+	LiteTopic  string    `json:"liteTopic,omitempty"`
+	FromOffset int64     `json:"fromOffset,omitempty"`
+}
+
+func (r *Range) complete(topic *model.Topic, now time.Time) error {
+	if !r.To.IsZero() && !r.From.Before(r.To) {
+		return model.Errorf(model.InvalidArgument, "the replay's start must be before its end")
+	}
+	end := now.Add(time.Millisecond)
+	// Publish times are whole milliseconds. Finer bounds would leave messages between ranges that meet.
+	r.To = model.Earlier(cmp.Or(r.To, end), end).Truncate(time.Millisecond).UTC()
+	r.From = model.Earlier(model.Later(r.From, time.Time{}), r.To).Truncate(time.Millisecond).UTC()
+	switch {
+	case r.LiteTopic == "" && (r.From.IsZero() || r.FromOffset != 0):
+		return model.Errorf(model.InvalidArgument, "a replay needs a start time, message ids, or a Lite topic and an offset in it")
+	case r.LiteTopic == "":
+		return nil
+	case r.FromOffset < 0:
+		return model.Errorf(model.InvalidArgument, "an offset cannot be negative")
+	}
+	return cmp.Or(topic.CheckLite(), model.CheckLiteTopic(r.LiteTopic))
+}
+
+// Replay delivers again, to a group or subscription, the logged messages that its filter passes.
+// A delayed message keeps its due time, and gets no second copy while its first is still waiting.
+func (b *Backlogs) Replay(ctx context.Context, who model.Caller, ref model.Ref, chosen Range) (agenda.Progress, error) {
+	if now := b.dir.Now(); chosen.From.After(now.Add(clockSlack)) {
+		return agenda.Progress{}, model.Errorf(model.InvalidArgument,
+			"the replay's start is in the future: it is now %s", now.UTC().Format(time.RFC3339))
+	}
+	src, err := b.openToReplay(ctx, who, ref)
+	if err != nil {
+		return agenda.Progress{}, err
+	}
+	job, err := b.ReplayJob(who, &src, chosen)
+	if err != nil {
+		return agenda.Progress{}, err
+	}
+	return b.dir.Jobs.Start(ctx, job)
+}
+
+// ReplayJob returns a replay that has not been started. It does not check the caller's role.
+func (b *Backlogs) ReplayJob(who model.Caller, src *resource.Source, chosen Range) (*agenda.Job, error) {
+	if err := chosen.complete(src.Topic, b.dir.Now()); err != nil {
+		return nil, err
+	}
+	return b.dir.NewFeedingJob(who, src, &replay{Range: chosen, dir: b.dir}), nil
+}
+
+// ReplayMessages is Replay for the messages with the given ids.
+func (b *Backlogs) ReplayMessages(ctx context.Context, who model.Caller, ref model.Ref, ids []string) (Results, error) {
+	src, err := b.openToReplay(ctx, who, ref)
+	if err != nil {
+		return Results{}, err
+	}
+	search, err := resource.NewSearch(ids)
+	if err == nil {
+		err = search.InLog(ctx, b.dir.Lanes.LogOf(src.Topic))
+	}
+	if err != nil {
+		return Results{}, err
+	}
+	logged := search.Parts[0].Entries
+	slices.SortFunc(logged, func(x, y lane.Entry) int { return x.ID.Compare(y.ID) })
+	wanted, err := Deliverable(ctx, b.dir, src.Topic, logged, src.Filter(), nil)
+	if err != nil {
+		return Results{}, err
+	}
+	messages, err := deliverAgain(ctx, b.dir, &src, wanted, model.NewID(b.dir.Now()))
+	return results(search, messages, func(e *lane.Entry) error {
+		if contains(wanted, e) {
+			return nil
+		}
+		return model.Errorf(model.InvalidArgument, "the %s's filter does not pass this message, or its Lite topic has expired", ref.Kind)
+	}), err
+}
+
+func contains(entries []lane.Entry, wanted *lane.Entry) bool {
+	return slices.ContainsFunc(entries, func(e lane.Entry) bool { return e.ID == wanted.ID })
+}
+
+func (b *Backlogs) openToReplay(ctx context.Context, who model.Caller, ref model.Ref) (resource.Source, error) {
+	if ref.Kind == model.QueueKind || ref.Dead {
+		return resource.Source{}, ref.Unsuited()
+	}
+	return b.openToFeed(ctx, who, ref)
+}
+
+// replay is the work of a replay job.
+type replay struct {
+	Range
+	dir *resource.Directory
+}
+
+func (*replay) Kind() string  { return "replay" }
+func (*replay) Title() string { return "replay" }
+
+func (r *replay) Step(ctx context.Context, job *agenda.Job) (agenda.Step, error) {
+	src, err := r.dir.OpenFor(ctx, job)
+	if err != nil {
+		return agenda.Step{}, err
+	}
+	bindFed(job, &src)
+	logged, next, err := r.dir.Lanes.LogOf(src.Topic).Read(ctx, store.LogRead{
+		From: model.Later(r.From, model.Earliest), To: r.To, Key: r.LiteTopic, FromOffset: r.FromOffset, Page: StepPage(job.Cursor),
+	})
+	if err != nil {
+		return agenda.Step{}, err
+	}
+	// A read by offset takes no notice of the times.
+	logged = slices.DeleteFunc(logged, func(e lane.Entry) bool { return e.Message.Sent.Before(r.From) || !e.Message.Sent.Before(r.To) })
+	wanted, err := Deliverable(ctx, r.dir, src.Topic, logged, src.Filter(), nil)
+	if err != nil {
+		return agenda.Step{}, err
+	}
+	messages, err := deliverAgain(ctx, r.dir, &src, wanted, job.ID)
+	if err != nil {
+		return agenda.Step{}, err
+	}
+	job.Cursor = next
+	return agenda.Step{Messages: messages, Done: next == ""}, nil
+}
+
+// deliverAgain puts logged messages in the backlog of src for the replay with the given ID, and
+// returns how many it added.
+func deliverAgain(ctx context.Context, dir *resource.Directory, src *resource.Source, logged []lane.Entry, replay model.ID) (int, error) {
+	delayed, due := lane.Split(logged, func(e *lane.Entry) bool {
+		return e.Message.Due.After(e.Message.Sent) && e.Message.Due.After(replay.Time())
+	})
+	waiting := make([]*lane.Entry, len(delayed))
+	err := parallel.Each(len(delayed), func(i int) (err error) {
+		waiting[i], err = src.Backlog.Get(ctx, delayed[i].Ref)
+		return err
+	})
+	if err != nil {
+		return 0, err
+	}
+	var missing []lane.Entry
+	for i := range delayed {
+		if waiting[i] == nil {
+			missing = append(missing, delayed[i])
+		}
+	}
+	if len(due)+len(missing) == 0 {
+		return 0, nil
+	}
+	return len(due) + len(missing), dir.Feed(ctx, src, func() error {
+		// Copies that keep their own IDs can still be cancelled by the sender's receipt.
+		if err := dir.Lanes.LogOf(src.Topic).CopyTo(ctx, src.Backlog, missing); err != nil {
+			return err
+		}
+		return src.Backlog.Renew(ctx, due, replay)
+	})
+}
+
+// Deliverable returns the logged messages that wanted passes and that are not in except, less those
+// whose Lite topic has expired.
+func Deliverable(
+	ctx context.Context, dir *resource.Directory, topic *model.Topic, logged []lane.Entry, wanted model.Filter, except []model.Coverage,
+) (chosen []lane.Entry, err error) {
+	for i := range logged {
+		passes, err := passesOnly(&logged[i].Message, wanted, except)
+		if err != nil {
+			return nil, err
+		}
+		if passes {
+			chosen = append(chosen, logged[i])
+		}
+	}
+	_, chosen, err = dir.Lite.SplitLapsed(ctx, topic, chosen)
+	return chosen, err
+}
+
+func passesOnly(message *model.Message, wanted model.Filter, except []model.Coverage) (bool, error) {
+	for _, had := range except {
+		if message.Sent.Before(had.From) || !message.Sent.Before(had.To) {
+			continue
+		}
+		if routed, err := filter.Passes(had.Filter, &message.Content); routed || err != nil {
+			return false, err
+		}
+	}
+	return filter.Passes(wanted, &message.Content)
+}

@@ -1,0 +1,83 @@
+package inspect
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+const (
+	defaultMessagePage = 50
+	// maxReadsPerPage bounds the search for a page's messages among others that do not belong on it.
+	maxReadsPerPage = 100
+)
+
+// MessagePage asks for a page of messages or attempts. Only an empty next cursor ends the list.
+type MessagePage struct {
+	Cursor string
+	Limit  int
+	// MessageID, unless empty, leaves out all other messages.
+	MessageID string
+}
+
+func (p *MessagePage) complete() error {
+	p.Limit = cmp.Or(p.Limit, defaultMessagePage)
+	return model.InRange("the page size", p.Limit, 1, model.MaxPage)
+}
+
+// Browse returns a page of the messages of a queue, group or subscription, or of its dead letters,
+// in any state and without leasing them.
+func (in *Inspector) Browse(ctx context.Context, who model.Caller, ref model.Ref, page MessagePage) ([]model.Delivery, string, error) {
+	v, err := in.dir.View(ctx, who, model.Consume, ref)
+	if err = cmp.Or(err, page.complete()); err != nil {
+		return nil, "", err
+	}
+	return in.page(ctx, &v, page)
+}
+
+// Peek returns up to n active messages without leasing them.
+func (in *Inspector) Peek(ctx context.Context, who model.Caller, ref model.Ref, n int) ([]model.Delivery, error) {
+	v, err := in.dir.View(ctx, who, model.Consume, ref)
+	if err = cmp.Or(err, model.InRange("the number of messages", n, 1, model.MaxBatch)); err != nil {
+		return nil, err
+	}
+	v.DueOnly = true
+	deliveries, _, err := in.page(ctx, &v, MessagePage{Limit: n})
+	return deliveries, err
+}
+
+func (in *Inspector) page(ctx context.Context, v *resource.View, page MessagePage) ([]model.Delivery, string, error) {
+	reserved, err := in.rooms.Reserve(ctx, v.Meta.Account, page.Limit, v.MaxBytes(), time.Time{})
+	if err != nil {
+		return nil, "", err
+	}
+	var deliveries []model.Delivery
+	size, cursor := 0, page.Cursor
+	defer func() { reserved.Keep(size) }()
+	for range maxReadsPerPage {
+		part, next, err := v.Read(ctx, store.Page{Cursor: cursor, Limit: page.Limit - len(deliveries), MaxBytes: in.rooms.BytesBack})
+		if err != nil {
+			return nil, "", err
+		}
+		entries := slices.DeleteFunc(part.Entries, func(e lane.Entry) bool { return page.MessageID != "" && !resource.Has(&e, page.MessageID) })
+		size += lane.Size(entries)
+		// The page ends before a read that would make it too large, and the next one repeats that read.
+		if size > in.rooms.BytesBack && len(deliveries) > 0 {
+			break
+		}
+		for i := range entries {
+			deliveries = append(deliveries, entries[i].Delivery(in.dir.Now()))
+		}
+		cursor = next
+		if next == "" || len(deliveries) == page.Limit {
+			break
+		}
+	}
+	return deliveries, cursor, nil
+}

@@ -1,0 +1,23 @@
+// Package inspect reads what resources hold and how they are doing, and changes nothing. The doors,
+// the console and the metrics all get their counts and troubles from it.
+package inspect
+
+import (
+	"github.com/kurir-mq/kurir/pkg/broker/group"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/broker/room"
+	"github.com/kurir-mq/kurir/pkg/push"
+)
+
+// Inspector answers questions about resources.
+type Inspector struct {
+	dir    *resource.Directory
+	rooms  *room.Rooms
+	groups *group.Groups
+	pusher *push.Pusher
+}
+
+// New returns an Inspector.
+func New(dir *resource.Directory, rooms *room.Rooms, groups *group.Groups, pusher *push.Pusher) *Inspector {
+	return &Inspector{dir: dir, rooms: rooms, groups: groups, pusher: pusher}
+}

@@ -1,0 +1,124 @@
+package inspect
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
+)
+
+// budget bounds one page of a List.
+type budget struct {
+	// counted resources, and lists read to find them.
+	counted, lists int
+}
+
+var (
+	soleBudget = budget{counted: 20_000, lists: 20_000}
+	// Each read of a shared store is a billed round trip.
+	sharedBudget = budget{counted: 200, lists: 100}
+)
+
+const (
+	// topicsAtOnce is how many topics have their subscriptions or groups listed in parallel.
+	topicsAtOnce = 16
+	// countWorkers work in parallel, and start on no further resource after countingTime: in an outage
+	// many backlogs are deep, and slow to count.
+	countWorkers = 32
+	countingTime = 3 * time.Second
+	// afterAll sorts after every name.
+	afterAll = "~"
+)
+
+// Query chooses among the resources that the caller can reach.
+type Query struct {
+	// Kinds are gone through in this order, each by topic and name.
+	Kinds []model.Kind
+	// Topic, unless empty, limits subscriptions and groups to those of one topic.
+	Topic string
+	// Search is part of the name, the topic's name or the masked endpoint, in any letter case.
+	Search string
+	Cursor string
+	// Limit is the most resources on the page. Zero means as many as the store affords.
+	Limit int
+	// WithBusy adds to a first page that cannot cover everything the subscriptions that have pushes
+	// waiting, since that is where trouble is. Later pages repeat them.
+	WithBusy bool
+}
+
+// List returns a page of resources with their standing. A page has a bounded cost, so it may be
+// short or empty: only an empty next cursor says that all were looked at.
+func (in *Inspector) List(ctx context.Context, who model.Caller, query Query) (standings []Standing, next string, err error) {
+	w := walk{Inspector: in, who: who, query: query, left: soleBudget}
+	if in.dir.Catalog.Shared() {
+		w.left = sharedBudget
+	}
+	if query.Limit > 0 {
+		w.left.counted = min(w.left.counted, query.Limit)
+	}
+	w.query.Search = strings.ToLower(strings.TrimSpace(query.Search))
+	if err := w.run(ctx); err != nil {
+		return nil, "", err
+	}
+	if standings, err = in.standings(ctx, who, w.found); err != nil {
+		return nil, "", err
+	}
+	if len(standings) < len(w.found) {
+		w.at, w.stopped = standings[len(standings)-1].Ref, true
+	}
+	if w.stopped {
+		next = strings.Join([]string{string(w.at.Kind), w.at.Topic, w.at.Name}, "/")
+	}
+	if w.stopped && query.WithBusy && query.Cursor == "" {
+		busy, err := in.busyStandings(ctx, who, standings)
+		return append(standings, busy...), next, err
+	}
+	return standings, next, nil
+}
+
+// busyStandings counts the caller's subscriptions that have pushes waiting and are not among known.
+func (in *Inspector) busyStandings(ctx context.Context, who model.Caller, known []Standing) ([]Standing, error) {
+	subs, err := in.pusher.Busy(ctx, sharedBudget.counted)
+	if err != nil {
+		return nil, err
+	}
+	var sources []resource.Source
+	for _, sub := range subs {
+		if sub == nil || sub.Account != who.Account || who.May(model.Inspect, sub.Topic) != nil {
+			continue
+		}
+		ref := model.SubscriptionRef(sub.Topic, sub.Name)
+		if slices.ContainsFunc(known, func(s Standing) bool { return s.Ref == ref }) {
+			continue
+		}
+		src, err := in.dir.Open(ctx, who, model.Inspect, ref)
+		if err == nil {
+			sources = append(sources, src)
+		} else if !model.IsMissing(err) {
+			return nil, err
+		}
+	}
+	return in.standings(ctx, who, sources)
+}
+
+// standings counts the sources in order, as many as countingTime allows but at least one.
+func (in *Inspector) standings(ctx context.Context, who model.Caller, sources []resource.Source) ([]Standing, error) {
+	c, standings, started := in.newCounter(who), make([]Standing, len(sources)), time.Now()
+	var taken atomic.Int64
+	err := parallel.Each(min(len(sources), countWorkers), func(int) (err error) {
+		for inTime := true; inTime && err == nil; inTime = time.Since(started) < countingTime {
+			i := int(taken.Add(1)) - 1
+			if i >= len(sources) {
+				break
+			}
+			standings[i], err = c.standing(ctx, sources[i], false)
+		}
+		return err
+	})
+	return standings[:min(int(taken.Load()), len(sources))], err
+}

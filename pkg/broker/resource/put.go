@@ -1,0 +1,149 @@
+package resource
+
+import (
+	"cmp"
+	"context"
+	"reflect"
+	"slices"
+
+	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/model"
+)
+
+// PutMode says what a Put expects to find.
+type PutMode struct {
+	mustExist, mustBeNew bool
+	// versions, unless nil, holds the versions that may be changed.
+	versions *[]string
+}
+
+var (
+	// Upsert edits the settings of the resource, or the defaults if there is none.
+	Upsert = PutMode{}
+	// Create edits the defaults. A resource that exists with other settings is model.AlreadyExists.
+	Create = PutMode{mustBeNew: true}
+	// Update edits the settings of a resource that must exist.
+	Update = PutMode{mustExist: true}
+)
+
+// IfVersion is Update for a resource whose model.Meta.Version is among those given. Any other is a
+// model.VersionConflict.
+func IfVersion(versions ...string) PutMode { return PutMode{mustExist: true, versions: &versions} }
+
+// Put is one change of a resource R with settings S.
+type Put[R, S any] struct {
+	Kind        model.Kind
+	Table       *catalog.Table[R]
+	Scope, Name string
+	Mode        PutMode
+	Defaults    S
+	// Edit may be nil. Like the functions below, it runs again if another writer gets in between.
+	Edit func(*S)
+	// Parts returns a resource's Meta and settings.
+	Parts func(*R) (*model.Meta, *S)
+	// Blank returns a new resource, without settings.
+	Blank func() (*R, error)
+	// Check validates and completes the edited resource. Old is nil for a new one.
+	Check func(resource *R, old *S) error
+}
+
+// Apply makes the change, and returns once every instance sees it.
+func (p Put[R, S]) Apply(ctx context.Context, d *Directory) (resource *R, created bool, err error) {
+	if err := model.CheckName(p.Kind, p.Name); err != nil {
+		return nil, false, err
+	}
+	resource, err = p.Table.Update(ctx, p.Scope, p.Name, func(resource *R) (*R, error) {
+		created = resource == nil
+		return p.edited(d, resource)
+	})
+	if err != nil {
+		return nil, false, err
+	}
+	return resource, created, d.Catalog.Propagate(ctx)
+}
+
+func (p Put[R, S]) edited(d *Directory, resource *R) (_ *R, err error) {
+	var old *S
+	switch {
+	case resource != nil:
+		meta, settings := p.Parts(resource)
+		if p.Mode.versions != nil && !slices.Contains(*p.Mode.versions, meta.Version()) {
+			return nil, model.Errorf(model.VersionConflict, "the %s %q has changed since that version was read", p.Kind, p.Name)
+		}
+		old = new(*settings)
+	case p.Mode.mustExist:
+		return nil, model.Missing(p.Kind, p.Name)
+	default:
+		if resource, err = p.Blank(); err != nil {
+			return nil, err
+		}
+	}
+	meta, settings := p.Parts(resource)
+	if old == nil || p.Mode.mustBeNew {
+		*settings = p.Defaults
+	}
+	if p.Edit != nil {
+		p.Edit(settings)
+	}
+	if err := p.Check(resource, old); err != nil {
+		return nil, err
+	}
+	if old != nil && !reflect.DeepEqual(old, settings) {
+		if p.Mode.mustBeNew {
+			return nil, model.Errorf(model.AlreadyExists, "the %s %q exists with other settings", p.Kind, p.Name)
+		}
+		meta.Touch(d.Now())
+	}
+	return resource, nil
+}
+
+// Find returns a resource that must exist.
+func Find[R any](ctx context.Context, table *catalog.Table[R], kind model.Kind, scope, name string) (*R, error) {
+	resource, err := table.Get(ctx, scope, name)
+	if resource == nil && err == nil {
+		err = model.Missing(kind, name)
+	}
+	return resource, err
+}
+
+// Change edits a resource that must exist, and returns it once every instance sees the change.
+func Change[R any](ctx context.Context, d *Directory, table *catalog.Table[R], scope string, ref model.Ref, edit func(*R) error) (*R, error) {
+	resource, err := table.Update(ctx, scope, ref.Name, func(resource *R) (*R, error) {
+		if resource == nil {
+			return nil, model.Missing(ref.Kind, ref.Name)
+		}
+		return resource, edit(resource)
+	})
+	if err != nil {
+		return nil, err
+	}
+	return resource, d.Catalog.Propagate(ctx)
+}
+
+// Remove deletes a resource, waits until no instance uses it, and then calls free.
+func Remove[R any](
+	ctx context.Context, d *Directory, table *catalog.Table[R], kind model.Kind, scope, name string,
+	free func(context.Context, *R) error,
+) error {
+	ctx = context.WithoutCancel(ctx) // a repeat finds nothing to delete, so it could not free the rest
+	resource, err := table.Delete(ctx, scope, name)
+	if err = cmp.Or(err, d.Catalog.Propagate(ctx)); err != nil {
+		return err
+	}
+	if resource == nil {
+		return model.Missing(kind, name)
+	}
+	if err := free(ctx, resource); err != nil {
+		d.Log.WarnContext(ctx, "what a deleted resource held stays until it expires", "kind", kind, "name", name, "error", err)
+	}
+	return nil
+}
+
+// CheckLimit refuses one more subscription or group for a topic that has its limit of them.
+func CheckLimit[R any](ctx context.Context, table *catalog.Table[R], kind model.Kind, topic *model.Topic, limit int) error {
+	existing, _, err := table.List(ctx, topic.ID.String(), catalog.Page{Limit: limit})
+	if len(existing) == limit {
+		return model.Errorf(model.LimitExceeded, "the topic %q already has %d %ss, which is the limit", topic.Name, limit, kind)
+	}
+	return err
+}

@@ -1,0 +1,163 @@
+package resource
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+const (
+	// searchTime bounds the walk through a backlog or log for messages that are not where their ids say.
+	searchTime = 15 * time.Second
+	// copyPages is how far that walk goes on for further copies once it has found one of each.
+	copyPages = 10
+)
+
+// Search looks for messages by their ids, in any letter case.
+type Search struct {
+	IDs []string
+	// Parts holds the entries that were found. A message that was replayed may have several.
+	Parts []Part
+
+	// unfinished says that the search ran out of time.
+	unfinished bool
+}
+
+// NewSearch checks the ids, of which there are 1 to model.MaxBatch.
+func NewSearch(ids []string) (*Search, error) {
+	if err := model.InRange("the number of message ids", len(ids), 1, model.MaxBatch); err != nil {
+		return nil, err
+	}
+	for _, id := range ids {
+		if id == "" {
+			return nil, model.Errorf(model.InvalidArgument, "a message id cannot be empty")
+		}
+		if err := model.CheckLabel("a message id", id); err != nil {
+			return nil, err
+		}
+	}
+	return &Search{IDs: ids}, nil
+}
+
+// Has reports whether the entry is a copy of the message with the given id.
+func Has(e *lane.Entry, id string) bool { return strings.EqualFold(e.Message.ID, id) }
+
+// Found returns an entry of the message with the given id, or an error that says why there is none.
+func (s *Search) Found(id string) (*lane.Entry, error) {
+	for _, part := range s.Parts {
+		for i := range part.Entries {
+			if Has(&part.Entries[i], id) {
+				return &part.Entries[i], nil
+			}
+		}
+	}
+	if s.unfinished {
+		return nil, model.Errorf(model.Busy, "the message %q was not found in the %.0f seconds that a search may take", id, searchTime.Seconds())
+	}
+	return nil, model.Errorf(model.NotFound, "the message %q is not here", id)
+}
+
+// InView searches a backlog or dead letters.
+func (s *Search) InView(ctx context.Context, v *View) error {
+	for _, from := range v.lanes() {
+		err := s.lookUp(from, func(id model.ID) ([]lane.Entry, error) {
+			if v.Ref.Dead {
+				id = v.Backlog.DeadID(id)
+			}
+			e, err := from.Get(ctx, store.Ref{ID: id})
+			if e == nil {
+				return nil, err
+			}
+			part, err := v.part(ctx, from, []lane.Entry{*e})
+			return part.Entries, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return s.walk(copyPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
+}
+
+// InLog searches a topic's log. The parts that it finds have no lane.
+func (s *Search) InLog(ctx context.Context, log *lane.Log) error {
+	err := s.lookUp(nil, func(id model.ID) (all []lane.Entry, err error) {
+		read := store.LogRead{From: id.Time(), To: id.Time().Add(time.Millisecond), Page: searchPage}
+		for more := true; more && err == nil; more = read.Cursor != "" {
+			var entries []lane.Entry
+			entries, read.Cursor, err = log.Read(ctx, read)
+			all = append(all, slices.DeleteFunc(entries, func(e lane.Entry) bool { return e.ID != id })...)
+		}
+		return all, err
+	})
+	if err != nil {
+		return err
+	}
+	return s.walk(0, func(page store.Page) (Part, string, error) {
+		entries, next, err := log.Read(ctx, store.LogRead{From: model.Earliest, To: store.Never, Page: page})
+		return Part{Entries: entries}, next, err
+	})
+}
+
+var searchPage = store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}
+
+// lookUp reads each message where it usually is: at the entry whose ID is its message id.
+func (s *Search) lookUp(from *lane.Lane, read func(model.ID) ([]lane.Entry, error)) error {
+	found := make([][]lane.Entry, len(s.IDs))
+	err := parallel.Each(len(s.IDs), func(i int) (err error) {
+		if id, unreadable := model.ParseID(s.IDs[i]); unreadable == nil {
+			found[i], err = read(id)
+		}
+		return err
+	})
+	s.add(Part{from, slices.Concat(found...)})
+	return err
+}
+
+// walk reads pages until every message is found and at least minPages are read, or there are no more.
+func (s *Search) walk(minPages int, read func(store.Page) (Part, string, error)) error {
+	page, started := searchPage, time.Now()
+	for pages := 0; pages < minPages || !s.foundAll(); pages++ {
+		if time.Since(started) > searchTime {
+			s.unfinished = true
+			break
+		}
+		part, next, err := read(page)
+		if err != nil {
+			return err
+		}
+		s.add(part)
+		if next == "" {
+			break
+		}
+		page.Cursor = next
+	}
+	return nil
+}
+
+func (s *Search) foundAll() bool {
+	return !slices.ContainsFunc(s.IDs, func(id string) bool {
+		e, _ := s.Found(id)
+		return e == nil
+	})
+}
+
+// add keeps the entries that are wanted, once each.
+func (s *Search) add(part Part) {
+	at := slices.IndexFunc(s.Parts, func(known Part) bool { return known.Lane == part.Lane })
+	if at < 0 {
+		at, s.Parts = len(s.Parts), append(s.Parts, Part{Lane: part.Lane})
+	}
+	known := &s.Parts[at].Entries
+	for _, e := range part.Entries {
+		wanted := slices.ContainsFunc(s.IDs, func(id string) bool { return Has(&e, id) })
+		if wanted && !slices.ContainsFunc(*known, func(k lane.Entry) bool { return k.ID == e.ID }) {
+			*known = append(*known, e)
+		}
+	}
+}

@@ -1,0 +1,41 @@
+package resource
+
+import (
+	"maps"
+	"net/url"
+
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push"
+)
+
+// MayFeed keeps a caller from reaching, through a subscription, a queue that it could not send to.
+func MayFeed(who model.Caller, sub *model.Subscription) error {
+	if queue, isQueue := push.QueueName(sub); isQueue {
+		return who.May(model.Produce, queue)
+	}
+	return nil
+}
+
+// Masked returns a copy of sub without its secrets.
+func Masked(who model.Caller, sub *model.Subscription) *model.Subscription {
+	shown := *sub
+	shown.Secret, shown.OldSecret, shown.Endpoint = "", "", model.MaskEndpoint(sub.Endpoint)
+	if parsed, err := url.Parse(sub.Endpoint); err == nil && parsed.Host != "" && who.May(model.Manage, sub.Topic) != nil {
+		// The path or query of a webhook is often its only credential.
+		shown.Endpoint = parsed.Scheme + "://" + parsed.Host + "/" + model.MaskedValue
+	}
+	shown.Headers = maps.Clone(sub.Headers)
+	for name, value := range sub.Headers {
+		shown.Headers[name] = MaskedValue(value)
+	}
+	return &shown
+}
+
+// MaskedValue shows just enough of a long value to tell it from another.
+func MaskedValue(value string) string {
+	const shown, longEnough = 4, 20
+	if runes := []rune(value); len(runes) >= longEnough {
+		return model.MaskedValue + string(runes[len(runes)-shown:])
+	}
+	return model.MaskedValue
+}

@@ -1,0 +1,98 @@
+// Package room bounds the memory that messages take on their way through the broker.
+package room
+
+import (
+	"context"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/model"
+)
+
+const (
+	// answerBytes is how much of messages may be between the store and their readers.
+	answerBytes = 128 << 20
+	// fanOutEntries is how many entries publishes may be making at once. A small request can make thousands.
+	fanOutEntries = 100_000
+	leastWait     = 2 * time.Second
+)
+
+// Rooms holds what all of a process's requests share.
+type Rooms struct {
+	// BytesBack is the size at which a receive or a page stops growing.
+	BytesBack int
+
+	answers, fanOut *semaphore.Weighted
+	metrics         metric.Recorder
+}
+
+// New returns empty rooms.
+func New(bytesBack int, metrics metric.Recorder) *Rooms {
+	return &Rooms{
+		BytesBack: bytesBack, metrics: metrics,
+		answers: semaphore.NewWeighted(answerBytes), fanOut: semaphore.NewWeighted(fanOutEntries),
+	}
+}
+
+type answerKey struct{}
+
+// Answering returns a context in which receives and pages take room before they read anything.
+// What they return keeps its room until answered is called.
+func (r *Rooms) Answering(ctx context.Context) (_ context.Context, answered func()) {
+	kept := new(atomic.Int64)
+	return context.WithValue(ctx, answerKey{}, kept), func() { r.answers.Release(kept.Swap(0)) }
+}
+
+// Reservation is room for messages whose size is not known yet. The zero value holds none.
+type Reservation struct {
+	rooms *Rooms
+	kept  *atomic.Int64
+	bytes int64
+}
+
+// Reserve takes room for an answer of so many messages, with bodies of up to maxBytes.
+func (r *Rooms) Reserve(ctx context.Context, account string, messages, maxBytes int, until time.Time) (Reservation, error) {
+	kept, answering := ctx.Value(answerKey{}).(*atomic.Int64)
+	if !answering {
+		return Reservation{}, nil
+	}
+	bytes := int64(min(messages*maxBytes+model.MaxMetadataBytes, r.BytesBack))
+	if !r.enter(ctx, r.answers, bytes, account, until) {
+		return Reservation{}, model.Errorf(model.Busy, "too many messages are on their way to other readers; try again")
+	}
+	return Reservation{r, kept, bytes}, nil
+}
+
+// Keep gives back the room that the messages did not need.
+func (r Reservation) Keep(size int) {
+	if r.kept != nil {
+		kept := min(int64(size), r.bytes)
+		r.kept.Add(kept)
+		r.rooms.answers.Release(r.bytes - kept)
+	}
+}
+
+// FanOut takes room for the entries of one publish, until leave is called.
+func (r *Rooms) FanOut(ctx context.Context, account string, entries int) (leave func(), err error) {
+	if !r.enter(ctx, r.fanOut, int64(entries), account, time.Time{}) {
+		return nil, model.Errorf(model.Busy, "too many messages are being published at once; try again")
+	}
+	return func() { r.fanOut.Release(int64(entries)) }, nil
+}
+
+// enter takes n of a room. It waits until the given time, or for leastWait if that is longer.
+func (r *Rooms) enter(ctx context.Context, room *semaphore.Weighted, n int64, account string, until time.Time) bool {
+	if room.TryAcquire(n) {
+		return true
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(leastWait, time.Until(until)))
+	defer cancel()
+	if room.Acquire(ctx, n) != nil {
+		r.metrics.Add(account, metric.Refused, 1)
+		return false
+	}
+	return true
+}

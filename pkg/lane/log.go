@@ -1,0 +1,75 @@
+package lane
+
+import (
+	"context"
+
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+// Log is a topic's retained messages, as the topic was configured when the Log was opened.
+type Log struct {
+	ID model.ID
+
+	keeper    *Keeper
+	retention Retention
+}
+
+// LogOf opens a topic's log.
+func (k *Keeper) LogOf(t *model.Topic) *Log {
+	return &Log{ID: t.ID, keeper: k, retention: Retention{t.Retention, t.RetentionLowered}}
+}
+
+// Target returns a message's place in the log.
+func (g *Log) Target(message *model.Message) *store.LogTarget {
+	return &store.LogTarget{Log: g.ID, Expires: message.Expires}
+}
+
+// Read returns a page of the log, less what is damaged, cancelled or hidden by a lower retention.
+// Only an empty next cursor ends the read.
+func (g *Log) Read(ctx context.Context, read store.LogRead) (entries []Entry, next string, err error) {
+	read.Log = g.ID
+	now := g.keeper.now()
+	logged, next, err := g.keeper.store.ReadLog(ctx, now, read)
+	if err != nil {
+		return nil, "", err
+	}
+	for _, stored := range logged {
+		e := Open(store.Entry{Ref: stored.Ref, Payload: stored.Payload, Expires: stored.Expires})
+		g.retention.limit(&e.Message, stored.Expires)
+		if e.Damaged {
+			g.keeper.log.WarnContext(ctx, "a damaged message in a topic's log is passed over", "log", g.ID, "entry", e.ID)
+		} else if !e.expired(now) {
+			entries = append(entries, e)
+		}
+	}
+	_, entries, err = g.splitCancelled(ctx, entries)
+	return entries, next, err
+}
+
+// NextOffset returns the offset that the key's next message would get.
+func (g *Log) NextOffset(ctx context.Context, key string) (int64, error) {
+	return g.keeper.store.NextOffset(ctx, g.keeper.now(), g.ID, key)
+}
+
+// Count sizes the log, as Counts.Active.
+func (g *Log) Count(ctx context.Context) (model.Counts, error) {
+	return g.keeper.store.CountLog(ctx, g.keeper.now(), g.ID)
+}
+
+// CopyTo gives a backlog logged messages just as their publish would have. It is safe to repeat.
+func (g *Log) CopyTo(ctx context.Context, to *Lane, logged []Entry) error {
+	items := make([]store.Item, len(logged))
+	for i := range logged {
+		items[i] = to.Copied(&logged[i])
+	}
+	if err := g.keeper.PutOnce(ctx, items); err != nil {
+		return err
+	}
+	// A cancel that came between the read and the put could not find these copies.
+	cancelled, _, err := g.splitCancelled(ctx, logged)
+	if err == nil {
+		_, err = to.Delete(ctx, cancelled)
+	}
+	return err
+}
