@@ -8,6 +8,7 @@ import (
 )
 
 // Code names a kind of failure. Codes are public: the JSON API returns them as they are.
+// Code, its constants and Error are part of the stable Go API.
 type Code string
 
 // The codes that doors translate into their protocol's errors.
