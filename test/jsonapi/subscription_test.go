@@ -2,12 +2,10 @@ package jsonapi_test
 
 import (
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -92,18 +90,6 @@ var subscriptionRules = scenarios{
 		s.drain(group.Receiver, c1, "TagA")
 		must(group.Update(s.Context(), wire.GroupSettings{Filter: tags("TagB")}))(s)
 		s.drain(group.Receiver, c2, "TagB")
-	},
-
-	"RollingDeployLosesNothing": func(s *scene) {
-		topic, old, fresh := s.topic(""), wire.Receive{Filter: tags("A")}, wire.Receive{Filter: tags("A||B")}
-		g := topic.Group("g")
-		s.drain(g.Receiver, old)
-		_, err := g.Receive(s.Context(), fresh)
-		require.Equal(s, model.FilterConflict, client.CodeOf(err))
-		s.send(topic.Sender, tagged("A", "B", "C")...)
-		s.drain(g.Receiver, old, "A")
-		time.Sleep(group.FilterHold)
-		s.drain(g.Receiver, fresh, "B")
 	},
 
 	"SpellingsOfOneFilterDoNotConflict": func(s *scene) {

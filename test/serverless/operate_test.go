@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -13,8 +14,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/pkg/wire"
 	"github.com/kurir-mq/kurir/test/rig/lambdatest"
 )
@@ -109,14 +112,16 @@ func TestRefusedSMSIsRedrivenToItsReceiverAlone(t *testing.T) {
 func TestWhatHasExpiredIsNotDeliveredThoughItIsStillStored(t *testing.T) {
 	t.Parallel()
 	e := newEndpoint(t, nil)
-	_, c := deploy(t, lambdatest.Options{Minute: 20 * time.Second})
-	topic, brief := c.topic(e), object{"retentionSeconds": model.MinRetention.Seconds()}
-	c.put(topic, brief)
-	c.put(queue, brief)
+	stack, c := deploy(t, lambdatest.Options{Minute: 3 * time.Second})
+	topic := c.topic(e)
+	c.put(queue, object{})
 	c.post(subscription+"/pause", nil)
+	const brief = 2 * time.Second
+	setRetention(t, stack, path.Base(topic), brief)
 	c.send(topic, "old")
 	c.send(queue, "old")
-	time.Sleep(model.MinRetention)
+	time.Sleep(brief)
+	setRetention(t, stack, path.Base(topic), time.Hour)
 
 	c.send(queue, "new")
 	got, err := c.receive(t.Context(), object{"max": 10, "waitSeconds": 20})
@@ -131,4 +136,26 @@ func TestWhatHasExpiredIsNotDeliveredThoughItIsStillStored(t *testing.T) {
 	require.Empty(t, e.times("old"))
 	c.post(subscription+"/redrive", object{})
 	e.await(t, "old", 1)
+}
+
+// setRetention changes the queue's and a topic's in the catalog itself, since the API takes no less than a minute.
+func setRetention(t *testing.T, stack *lambdatest.Stack, topic string, retention time.Duration) {
+	t.Helper()
+	var who wire.Identity
+	require.NoError(t, client{t, stack.URL, stack.AccessKeyID, stack.AccessKeySecret}.try(t.Context(), http.MethodGet, "/whoami", nil, &who))
+	tables, err := dynamo.Open(t.Context(), dynamo.Config{Client: stack.DB.Client, TablePrefix: stack.DB.Prefix})
+	require.NoError(t, err)
+	defer tables.Close()
+	records := catalog.New(tables, time.Now)
+	_, err = records.Queues.Update(t.Context(), who.Account, path.Base(queue), func(q *model.Queue) (*model.Queue, error) {
+		q.Retention = retention
+		return q, nil
+	})
+	require.NoError(t, err)
+	_, err = records.Topics.Update(t.Context(), who.Account, topic, func(topic *model.Topic) (*model.Topic, error) {
+		topic.Retention = retention
+		return topic, nil
+	})
+	require.NoError(t, err)
+	time.Sleep(catalog.SharedCacheLife)
 }
