@@ -31,9 +31,9 @@ type door struct {
 	key     mnssign.Key
 }
 
-func newDoor(tb testing.TB) *door {
+func newDoor(tb testing.TB, options ...func(*broker.Config)) *door {
 	tb.Helper()
-	host := brokertest.NewHost(tb)
+	host := brokertest.NewHost(tb, options...)
 	d := &door{tb, host.Broker, mns.NewHandler(host), mnssign.Key{ID: brokertest.RootKey.KeyID, Secret: brokertest.RootKey.Secret}}
 	d.call("PUT /queues/q1", "<Queue/>").is(http.StatusCreated)
 	d.call("PUT /topics/t1", "<Topic/>").is(http.StatusCreated)

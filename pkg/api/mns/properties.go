@@ -73,7 +73,8 @@ func readProperty(item element) (property model.Property, err error) {
 	if err != nil {
 		return property, err
 	}
-	if property.Type = model.PropertyType(slices.Index(typeNames, typeName)); property.Type != model.TextProperty {
+	property.Type = model.PropertyType(slices.Index(typeNames, typeName))
+	if property.Type != model.TextProperty {
 		property.Value = strings.TrimSpace(property.Value)
 	}
 	return property, nil
@@ -114,8 +115,9 @@ func writeProperties(out *writer, account string, message *model.Message) {
 			system = append(system, model.Property{Name: p.Name, Value: p.Value})
 		}
 	}
-	userProperties.write(out, user)
+	// The PHP SDK 1.4.0 reads user properties to the end of the document, so they come last.
 	systemProperties.write(out, system)
+	userProperties.write(out, user)
 }
 
 // readable gives a property a type under which the SDKs can read it: one that they cannot would
@@ -140,9 +142,10 @@ func (l *propertyList) write(out *writer, properties []model.Property) {
 	out.raw("\n") // the Python SDK 1.2.2 crashes without white space here
 	for _, p := range properties {
 		out.open(l.item)
-		out.text("Name", p.Name)
-		out.text("Value", p.Value)
-		out.text("Type", typeNames[p.Type])
+		for _, field := range [...][2]string{{"Name", p.Name}, {"Value", p.Value}, {"Type", typeNames[p.Type]}} {
+			out.text(field[0], field[1])
+			out.raw("\n") // the PHP SDK 1.4.0 skips whatever follows each of these
+		}
 		out.close(l.item)
 	}
 	out.close(l.list)

@@ -1,6 +1,7 @@
 package mns_test
 
 import (
+	"context"
 	"encoding/xml"
 	"net/http"
 	"net/url"
@@ -10,7 +11,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/mnssign"
+	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
 // The Go and PHP SDKs are not run. These tests send requests of their shape, and read the answers as they do.
@@ -72,4 +76,115 @@ func TestRequestsShapedAsThePHPSDKs(t *testing.T) {
 		call("DELETE "+messages, "ReceiptHandles", tag("ReceiptHandle", handle)).is(http.StatusNoContent)
 		call("POST /topics/t1/messages", "Message", body("x")+tag("MessageAttributes", tag("WebSocket", `{"ImportanceLevel":1}`))).is(http.StatusCreated)
 	})
+}
+
+// phpMessage is what the PHP SDK 1.4.0 makes of a message.
+type phpMessage struct {
+	body         string
+	system, user map[string]string
+}
+
+// phpReader moves through a document as that SDK does.
+type phpReader struct {
+	*xml.Decoder
+	// name is that of the current tag, whether it opens or closes. Text is the current text.
+	name, text string
+	closes     bool
+}
+
+func (r *phpReader) read() bool {
+	token, err := r.Token()
+	r.name, r.text, r.closes = "", "", false
+	switch token := token.(type) {
+	case xml.StartElement:
+		r.name = token.Name.Local
+	case xml.EndElement:
+		r.name, r.closes = token.Name.Local, true
+	case xml.CharData:
+		r.text = strings.TrimSpace(string(token))
+	}
+	return err == nil
+}
+
+func (r *phpReader) until(closing string) bool { return r.read() && (!r.closes || r.name != closing) }
+
+// properties reads to the tag that closes list. With anyTag it takes a field's closing tag for an
+// opening one too, and so skips what follows it.
+func (r *phpReader) properties(list, item string, anyTag bool) map[string]string {
+	found := map[string]string{}
+	for r.until(list) {
+		if r.name != item || r.closes {
+			continue
+		}
+		fields := map[string]string{}
+		for r.until(item) {
+			if name := r.name; name != "" && (anyTag || !r.closes) && r.read() && r.text != "" {
+				fields[name] = r.text
+			}
+		}
+		if fields["Type"] != "" {
+			found[fields["Name"]] = fields["Value"]
+		}
+	}
+	return found
+}
+
+func readAsPHP(document string) (all []phpMessage) {
+	r := &phpReader{Decoder: xml.NewDecoder(strings.NewReader(document))}
+	for r.read() {
+		if r.name != "Message" || r.closes {
+			continue
+		}
+		var m phpMessage
+		for r.until("Message") {
+			switch {
+			case r.closes:
+			case r.name == "MessageBody" && r.read():
+				m.body = r.text
+			case r.name == "SystemProperties":
+				m.system = r.properties("SystemProperties", "SystemPropertyValue", true)
+			case r.name == "UserProperties":
+				m.user = r.properties("the end of the document", "PropertyValue", false)
+			}
+		}
+		all = append(all, m)
+	}
+	return all
+}
+
+func TestThePHPSDKReadsEveryMessageOfABatchWithSystemProperties(t *testing.T) {
+	simulate(t, func(t *testing.T, d *door) {
+		fields := func(name string) string { return tag("Name", name) + tag("Value", "v") + tag("Type", "STRING") }
+		system := tag("SystemProperties", tag("SystemPropertyValue", fields("traceparent"))+tag("SystemPropertyValue", fields("baggage")))
+		traced := map[string]string{"traceparent": "v", "baggage": "v"}
+		d.send(body("a") + system).is(http.StatusCreated)
+		d.send(body("b") + system).is(http.StatusCreated)
+		d.send(body("c") + tag("UserProperties", tag("PropertyValue", fields("own"))) + system).is(http.StatusCreated)
+		assert.Equal(t, []phpMessage{{"a", traced, nil}, {"b", traced, nil}, {"c", traced, map[string]string{"own": "v"}}},
+			readAsPHP(d.call("GET "+messages+"?numOfMessages=3", "").is(http.StatusOK).raw))
+	})
+}
+
+type silentProvider struct{}
+
+func (silentProvider) Send(context.Context, *transport.Notice) error { return nil }
+
+// The PHP SDK and Java's 1.1.9 send no NotifyContentFormat unless the caller sets one.
+func TestMailAndSMSSubscriptionsNeedNoFormat(t *testing.T) {
+	t.Parallel()
+	d := newDoor(t, func(config *broker.Config) {
+		provider := push.Provider{Sender: silentProvider{}, Accounts: []string{push.EveryAccount}}
+		config.Push.Mail, config.Push.SMS = provider, provider
+	})
+	for name, c := range map[string]struct{ endpoint, format string }{
+		"mail":  {"mail:directmail:ops@example.com", "SIMPLIFIED"},
+		"sms":   {"sms:directsms:anonymous", "SIMPLIFIED"},
+		"queue": {"acs:mns:local:1:queues/q1", "XML"},
+	} {
+		path, endpoint := "/topics/t1/subscriptions/"+name, tag("Endpoint", c.endpoint)
+		d.call("PUT "+path, tag("Subscription", endpoint)).is(http.StatusCreated)
+		d.call("PUT "+path, tag("Subscription", endpoint)).is(http.StatusNoContent)
+		assert.Equal(t, c.format, d.call("GET "+path, "").get("NotifyContentFormat"))
+	}
+	d.call("PUT "+subscription, tag("Subscription", tag("Endpoint", "sms:directsms:anonymous")+tag("NotifyContentFormat", "XML"))).isInvalid("SIMPLIFIED only")
 }

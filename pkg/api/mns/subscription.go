@@ -9,6 +9,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push"
 )
 
 type pushSettings = model.SubscriptionSettings
@@ -65,8 +66,23 @@ func (c *call) subscribe(ctx context.Context) error {
 	if err = cmp.Or(subscriptionKind.checkName(c.subscription), err); err != nil {
 		return err
 	}
-	isNew, err := c.putSubscription(ctx, broker.Create, edit)
+	isNew, err := c.putSubscription(ctx, broker.Create, withDefaultFormat(edit))
 	return c.created(&subscriptionKind, c.subscriptionURL(c.subscription), isNew, err)
+}
+
+// withDefaultFormat lets a mail or SMS subscription leave out the only format that it can have.
+func withDefaultFormat(edit func(*pushSettings)) func(*pushSettings) {
+	return func(s *pushSettings) {
+		usual := s.Format
+		s.Format = ""
+		edit(s)
+		probe := model.Subscription{SubscriptionSettings: *s}
+		_ = push.CheckSettings(&probe) // for the type; the broker reports what is wrong
+		if probe.Type == model.MailEndpoint || probe.Type == model.SMSEndpoint {
+			usual = model.SimplifiedFormat
+		}
+		s.Format = cmp.Or(s.Format, usual)
+	}
 }
 
 func (c *call) setSubscription(ctx context.Context) error {
