@@ -139,7 +139,8 @@ func TestRevokingAKeyEndsItsStreamAndLeases(t *testing.T) {
 
 func TestPythonSimpleConsumerGetsWhatOvertookItsSettings(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		c := w.dial(rocketmqtest.Identity{Headers: map[string]string{"x-mq-language": "PYTHON"}})
+		c := w.dial(rocketmqtest.Identity{Headers: speaking("PYTHON")})
+		w.client("first").receive(rocketmqtest.Poll(topic, "first", 32, 0))
 		c.send(message("old"))
 		pass(time.Minute)
 		c.send(message("overtook"))

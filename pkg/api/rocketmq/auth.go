@@ -80,7 +80,16 @@ func header(ctx context.Context, name string) string {
 }
 
 // fromNode reports whether the caller is Apache's Node client, which gives its language as HTTP.
-func fromNode(ctx context.Context) bool { return header(ctx, "x-mq-language") == "HTTP" }
+func fromNode(ctx context.Context) bool { return language(ctx) == "HTTP" }
+
+func language(ctx context.Context) string { return header(ctx, "x-mq-language") }
+
+// keepsRunsInOrder reports whether the caller's push consumer is known to finish a message, retries
+// included, before it starts the next of a batch. Go's goes on while a failed one waits for its
+// retry, and Node's does not retry.
+func keepsRunsInOrder(ctx context.Context) bool {
+	return language(ctx) == "JAVA" || language(ctx) == "PYTHON"
+}
 
 // checkTransport refuses plaintext from where it could be overheard. The signature covers only the
 // time, so whoever sees one can use it for any request.

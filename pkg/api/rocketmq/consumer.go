@@ -52,7 +52,11 @@ type consumer struct {
 	liteGroup *model.Ref
 	// started is made by its first resync of Lite topics, and closed once that is behind it.
 	started chan struct{}
-	leases  map[string]lease
+	// connected is when it was first heard from.
+	connected time.Time
+	// subscribed holds when it first asked for each topic's route, or zero once it has its group there.
+	subscribed map[string]time.Time
+	leases     map[string]lease
 	// lastReceives holds, for each topic, what the latest receive leased.
 	lastReceives map[string]lastReceive
 }
@@ -80,7 +84,10 @@ func (all *consumers) open(id client) (*consumer, error) {
 	if all.byAccount[id.who.Account] >= all.limit {
 		return nil, model.Errorf(model.Busy, "%d consumers of this account are already connected, which is the limit", all.limit)
 	}
-	c := &consumer{client: id, host: all.host, leases: map[string]lease{}, lastReceives: map[string]lastReceive{}}
+	c := &consumer{
+		client: id, host: all.host, connected: time.Now(),
+		subscribed: map[string]time.Time{}, leases: map[string]lease{}, lastReceives: map[string]lastReceive{},
+	}
 	c.open()
 	all.byClient[id] = c
 	all.byAccount[id.who.Account]++

@@ -29,8 +29,10 @@ const (
 var (
 	root  = brokertest.Root
 	named = rocketmqtest.Named
-	node  = map[string]string{"x-mq-language": "HTTP"}
+	node  = speaking("HTTP")
 )
+
+func speaking(language string) map[string]string { return map[string]string{"x-mq-language": language} }
 
 // world is a door in simulated time, on connections in memory.
 type world struct {

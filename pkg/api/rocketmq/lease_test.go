@@ -144,7 +144,11 @@ func TestOnlyAFIFOConsumerGetsARunOfOneMessageGroup(t *testing.T) {
 		fifo    bool
 		headers map[string]string
 		want    int
-	}{"parallel": {false, nil, 1}, "fifo": {true, nil, 3}, "fifo in Node": {true, node, 1}} {
+	}{
+		"parallel": {false, speaking("JAVA"), 1}, "fifo in Java": {true, speaking("JAVA"), 3}, "fifo in Python": {true, speaking("PYTHON"), 3},
+		// Go's consumer starts the next message of a batch while a failed one waits for its retry.
+		"fifo in Go": {true, speaking("GO"), 1}, "fifo in Node": {true, node, 1}, "fifo in an unknown client": {true, speaking("RUST"), 1},
+	} {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *world) {
 				w.group(topic, model.NormalTopic, func(s *model.GroupSettings) { s.FIFO = c.fifo })

@@ -55,8 +55,7 @@ func (c *call) receive(ctx context.Context, request *rmqpb.ReceiveMessageRequest
 	topic, pushed := request.GetMessageQueue().GetTopic(), request.GetAutoRenew()
 	if pushed {
 		consumer.releaseLost(ctx, topic.GetName(), request.GetAttemptId())
-		// The Node client has no pause between its own retries, so it gets them from the server, one at a time.
-		options.OnePerKey = !consumer.worksInOrder() || fromNode(ctx)
+		options.OnePerKey = !consumer.worksInOrder() || !keepsRunsInOrder(ctx)
 	}
 	got, err := c.lease(ctx, consumer, request, options)
 	if err != nil || len(got.deliveries) == 0 {
@@ -99,7 +98,8 @@ func receiveOptions(request *rmqpb.ReceiveMessageRequest) (broker.ReceiveOptions
 	}
 	// The Go client leaves the wait to its deadline, which the broker keeps to.
 	if wait := request.GetLongPollingTimeout(); wait != nil {
-		if options.Wait = min(wait.AsDuration(), model.MaxWait); options.Wait < 0 {
+		options.Wait = min(wait.AsDuration(), model.MaxWait)
+		if options.Wait < 0 {
 			return options, refusal(rmqpb.Code_ILLEGAL_POLLING_TIME, "the polling time cannot be negative")
 		}
 	}
@@ -120,11 +120,21 @@ func (c *call) receiveFromGroup(ctx context.Context, consumer *consumer, ref mod
 	if isLite(kind) || kind == rmqpb.ClientType_CLIENT_TYPE_UNSPECIFIED {
 		options.Consumer = c.id
 	}
+	if since, pending := consumer.subscribedSince(ref.Topic); pending {
+		// The topic was added after the client's start. The receive below reports a refusal.
+		_, err := c.join(ctx, ref, options.Filter, joiner{kind: kind, since: since})
+		if transient(err) {
+			return nil, err
+		}
+		if err == nil {
+			consumer.noteJoined(ref.Topic)
+		}
+	}
 	deliveries, err := c.broker.Receive(ctx, c.who, ref, options)
 	switch model.CodeOf(err) {
 	case model.TopicNotFound, model.InvalidFilter, model.TypeConflict:
 		// This subscription was not in the client's Settings, or was refused there.
-		if _, err := c.join(ctx, ref, options.Filter, kind, false); err != nil {
+		if _, err := c.join(ctx, ref, options.Filter, joiner{kind: kind}); err != nil {
 			return nil, err
 		}
 		return c.broker.Receive(ctx, c.who, ref, options)
@@ -194,7 +204,8 @@ func fitForNode(ctx context.Context, reply *rmqpb.ReceiveMessageResponse) error 
 	if err = cmp.Or(err, writer.Close()); err != nil {
 		return err
 	}
-	if setBody(message, packed.Bytes(), rmqpb.Encoding_GZIP); proto.Size(reply) > nodeReplyLimit {
+	setBody(message, packed.Bytes(), rmqpb.Encoding_GZIP)
+	if proto.Size(reply) > nodeReplyLimit {
 		return model.Errorf(model.TooLarge, "the message %s has a body of %d bytes that does not compress, and the Node client reads "+
 			"at most %d with the properties: receive it with another client", message.GetSystemProperties().GetMessageId(), size, nodeReplyLimit)
 	}

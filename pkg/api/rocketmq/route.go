@@ -17,10 +17,12 @@ var acceptedTypes = []rmqpb.MessageType{
 
 func (c *call) queryRoute(ctx context.Context, request *rmqpb.QueryRouteRequest, response *rmqpb.QueryRouteResponse) error {
 	queue, err := c.route(ctx, model.Inspect, request.GetTopic(), request.GetEndpoints())
-	if err == nil {
-		response.MessageQueues = []*rmqpb.MessageQueue{queue}
+	if err != nil {
+		return err
 	}
-	return err
+	response.MessageQueues = []*rmqpb.MessageQueue{queue}
+	c.consumers.find(c.client).noteRoute(c.topicPrefix() + request.GetTopic().GetName())
+	return nil
 }
 
 // queryAssignment gives every consumer the topic's one queue: leases share out its messages.

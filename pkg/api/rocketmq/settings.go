@@ -16,9 +16,6 @@ const (
 	pushBatchSize    = 32
 	pushPollingTime  = 20 * time.Second
 	maxSubscriptions = 1000
-	// headStart backdates the new group of a Python simple consumer, which counts as started before
-	// its Settings have arrived.
-	headStart = 2 * time.Second
 )
 
 // completeForProducer adds to a client's Settings what the server decides. Types are not validated
@@ -95,23 +92,10 @@ func (c *call) subscribe(ctx context.Context, settings *rmqpb.Settings, entry *r
 	if err != nil {
 		return nil, err
 	}
-	group, err := c.join(ctx, ref, filter, settings.GetClientType(), settings.GetSubscription().GetFifo())
+	group, err := c.join(ctx, ref, filter, joiner{kind: settings.GetClientType(), fifo: settings.GetSubscription().GetFifo()})
 	if model.CodeOf(err) == model.FilterConflict {
 		// A rolling deployment must be able to start. Its receives fail until the old filter is out of use.
 		return c.broker.Groups.Get(ctx, c.who, ref.Topic, ref.Name)
 	}
 	return group, err
-}
-
-func (c *call) join(ctx context.Context, ref model.Ref, filter *model.Filter, kind rmqpb.ClientType, fifo bool) (*model.Group, error) {
-	var start time.Time
-	if header(ctx, "x-mq-language") == "PYTHON" && (kind == rmqpb.ClientType_SIMPLE_CONSUMER || kind == rmqpb.ClientType_LITE_SIMPLE_CONSUMER) {
-		start = time.Now().Add(-headStart)
-	}
-	if err := c.ensureTopic(ctx, model.Consume, ref.Topic, isLite(kind)); err != nil {
-		return nil, err
-	}
-	return c.broker.Groups.Join(ctx, c.who, ref.Topic, ref.Name, filter, func(group *model.GroupSettings) {
-		group.FIFO, group.Start = fifo || isLite(kind), start
-	})
 }

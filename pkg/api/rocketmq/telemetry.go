@@ -157,6 +157,7 @@ func (t *session) admitConsumer(ctx context.Context, settings *rmqpb.Settings) (
 	completeForConsumer(settings, groups)
 	t.consumer.noteOrder(settings.GetSubscription().GetFifo())
 	for _, group := range groups {
+		t.consumer.noteJoined(group.Topic)
 		if group.Exclusive {
 			t.exclusive = new(model.GroupRef(group.Topic, group.Name))
 			t.checks.Reset(ownerCheckEvery)
