@@ -65,7 +65,7 @@ var deliveryRules = scenarios{
 
 		id := s.send(queue.Sender, tagged("poison")...)[0].ID
 		s.release(queue.Receiver, s.hold(queue.Receiver, wire.Receive{}, 1)[0])
-		assert.Equal(s, id, s.deadLetter(queue.Backlog, func() { s.drain(queue.Receiver, wire.Receive{}) }).ID)
+		assert.Equal(s, id, s.deadLetter(queue.Backlog).ID)
 		moved := s.hold(graveyard.Receiver, wire.Receive{}, 1)[0]
 		assert.Equal(s, s.name, moved.DeadLetter.Source)
 		s.release(graveyard.Receiver, moved)

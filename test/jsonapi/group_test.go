@@ -61,7 +61,7 @@ var groupRules = scenarios{
 				assert.Equal(s, attempt, message.Attempt)
 				s.release(group.Receiver, message)
 			}
-			return s.deadLetter(group.Backlog, func() { s.drain(group.Receiver, wire.Receive{}) })
+			return s.deadLetter(group.Backlog)
 		}
 		dead := exhaust()
 		assert.Equal(s, []any{id, "g", 2}, []any{dead.ID, dead.DeadLetter.Source, dead.DeadLetter.Attempts})

@@ -172,12 +172,11 @@ func (s *scene) until(what string, check func() bool) {
 	}
 }
 
-// deadLetter waits for a backlog's one dead letter. Exhausted messages move at a receive, which nudge makes.
-func (s *scene) deadLetter(of client.Backlog, nudge func()) wire.Message {
+// deadLetter waits for a backlog's one dead letter. On DynamoDB a list may lag behind the move.
+func (s *scene) deadLetter(of client.Backlog) wire.Message {
 	s.Helper()
 	var dead []wire.Message
 	s.until("there is a dead letter", func() bool {
-		nudge()
 		dead = must(of.DeadLetters(client.BrowseOptions{}).Collect(s.Context()))(s)
 		return len(dead) > 0
 	})
