@@ -38,7 +38,8 @@ func TestABodyThatArrivesAfterItsKeyWasRevokedIsRefused(t *testing.T) {
 		key, err := a.Broker.Keys.Put(t.Context(), root, model.Caller{KeyID: "leaked", Role: model.Admin})
 		require.NoError(t, err)
 		r := request(http.MethodPut, door.path, strings.NewReader(door.body))
-		if r.SetBasicAuth(key.KeyID, key.Secret); !strings.HasPrefix(door.path, "/v1") {
+		r.SetBasicAuth(key.KeyID, key.Secret)
+		if !strings.HasPrefix(door.path, "/v1") {
 			mnssign.Key{ID: key.KeyID, Secret: key.Secret}.Sign(r, time.Now())
 		}
 		read := false

@@ -100,7 +100,8 @@ func (c *applyCommand) apply(ctx context.Context, streams Streams, api *client.C
 	var done, unshown int
 	var unwritten error
 	err := plan.Apply(ctx, api, func(applied topology.Applied) {
-		if done++; applied.SigningSecret != "" && !c.ShowSecrets {
+		done++
+		if applied.SigningSecret != "" && !c.ShowSecrets {
 			unshown, applied.SigningSecret = unshown+1, ""
 		}
 		var err error

@@ -60,7 +60,8 @@ func (s shell) proxy(do harm, keepCase bool) string {
 			w = lowerCase{w}
 		}
 		// The server goes on using its own request, so the harm is done to a copy.
-		if r = r.Clone(r.Context()); !do(w, r) {
+		r = r.Clone(r.Context())
+		if !do(w, r) {
 			forward.ServeHTTP(w, r)
 		}
 	}))
@@ -104,7 +105,8 @@ func TestCheckNamesWhatAProxyBreaks(t *testing.T) {
 	}
 	impatient := s.proxy(func(w http.ResponseWriter, r *http.Request) bool {
 		body, _ := io.ReadAll(r.Body)
-		if r.Body = io.NopCloser(strings.NewReader(string(body))); !strings.Contains(string(body), `"waitSeconds":30`) {
+		r.Body = io.NopCloser(strings.NewReader(string(body)))
+		if !strings.Contains(string(body), `"waitSeconds":30`) {
 			return false
 		}
 		w.WriteHeader(http.StatusGatewayTimeout)

@@ -68,7 +68,8 @@ func (b *batcher) addLines(ctx context.Context, in io.Reader) error {
 	if err := b.flush(ctx); err != nil {
 		return err
 	}
-	if bad = cmp.Or(bad, lines.Err()); bad != nil {
+	bad = cmp.Or(bad, lines.Err())
+	if bad != nil {
 		return b.stoppedAt(number, bad)
 	}
 	return nil

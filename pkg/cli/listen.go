@@ -132,7 +132,8 @@ func (h *hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	// Success is answered only for what was printed.
 	status := http.StatusServiceUnavailable
 	if h.failed == nil && (h.Count <= 0 || h.printed < h.Count) {
-		if h.failed = h.print(r, verified); h.failed == nil {
+		h.failed = h.print(r, verified)
+		if h.failed == nil {
 			status, h.printed = h.Status, h.printed+1
 		}
 	}

@@ -123,7 +123,8 @@ func showCell(cell any) string {
 			text = brief(value.Expression)
 		}
 	case wire.Counts:
-		if text = strconv.FormatInt(value.Total, 10); value.Capped {
+		text = strconv.FormatInt(value.Total, 10)
+		if value.Capped {
 			text += "+"
 		}
 	default:
@@ -152,7 +153,8 @@ func printList[T any](streams Streams, asJSON bool, items iter.Seq2[T, error], s
 			defer streams.say("There are more than these %d: raise --limit, or set it to 0.", limit)
 			break
 		}
-		if count++; asJSON {
+		count++
+		if asJSON {
 			if err := printJSON(rows.out, &item); err != nil {
 				return err
 			}

@@ -74,7 +74,8 @@ func (r *reception) run(ctx context.Context, streams Streams) (taken int, err er
 		r.request.WaitSeconds = followWait
 	}
 	for r.limit == 0 || taken < r.limit {
-		if r.request.Max = model.MaxBatch; r.limit > 0 {
+		r.request.Max = model.MaxBatch
+		if r.limit > 0 {
 			r.request.Max = min(r.limit-taken, model.MaxBatch)
 		}
 		got, err := r.from.Receive(ctx, r.request)

@@ -161,8 +161,9 @@ func splitName(api *client.Client, path string) (client.Topic, string, error) {
 func listParts[R any](ctx context.Context, api *client.Client, options client.ListOptions,
 	parts func(client.Topic, client.ListOptions) client.List[R],
 ) iter.Seq2[R, error] {
-	var topic string
-	if topic, options.Prefix, _ = strings.Cut(options.Prefix, "/"); topic != "" {
+	topic, prefix, _ := strings.Cut(options.Prefix, "/")
+	options.Prefix = prefix
+	if topic != "" {
 		return parts(api.Topic(topic), options).All(ctx)
 	}
 	return func(yield func(R, error) bool) {

@@ -60,7 +60,8 @@ func (subscriptionKind) layout() layout[wire.Subscription] {
 		var status *wire.Status
 		state, failure := "active", ""
 		if s.Status != nil {
-			if status = &s.Status.Status; s.Status.Breaker != "closed" {
+			status = &s.Status.Status
+			if s.Status.Breaker != "closed" {
 				state = "breaker " + s.Status.Breaker
 			}
 			if last := s.Status.LastError; last != nil {

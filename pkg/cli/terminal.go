@@ -42,7 +42,8 @@ func (c Consent) confirm(ctx context.Context, streams Streams, format string, ar
 	in := interruptible(ctx, streams.In)
 	defer in.Close()
 	answer, _ := bufio.NewReader(in).ReadString('\n') // no answer is a no
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer != "y" && answer != "yes" {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer != "y" && answer != "yes" {
 		return errors.New("nothing was changed")
 	}
 	return nil

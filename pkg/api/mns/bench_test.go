@@ -30,7 +30,8 @@ func BenchmarkCycle(b *testing.B) {
 			call := func(r *http.Request, document []byte, status int) {
 				r.Body, r.ContentLength = io.NopCloser(bytes.NewReader(document)), int64(len(document))
 				w.Reset()
-				if d.handler.ServeHTTP(w, r); w.status != status {
+				d.handler.ServeHTTP(w, r)
+				if w.status != status {
 					require.FailNow(b, w.String())
 				}
 			}

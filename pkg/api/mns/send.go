@@ -30,7 +30,8 @@ func (s *submission) read(message element) (err error) {
 	if !s.hasBody {
 		return invalidArgument.errorf("a Message needs a MessageBody")
 	}
-	if s.Body = s.text; s.encoded {
+	s.Body = s.text
+	if s.encoded {
 		if s.Body, err = base64.StdEncoding.AppendDecode(nil, s.text); err != nil {
 			return invalidArgument.errorf("MessageBody is marked as base64, but has %v", err)
 		}
@@ -177,7 +178,8 @@ func readBatch(document element) ([]submission, []model.Draft, error) {
 	}
 	batch, drafts, size := make([]submission, len(messages)), make([]model.Draft, 0, len(messages)), 0
 	for i := range batch {
-		if batch[i].result.Err = batch[i].read(messages[i]); batch[i].result.Err == nil {
+		batch[i].result.Err = batch[i].read(messages[i])
+		if batch[i].result.Err == nil {
 			drafts = append(drafts, batch[i].Draft)
 			size += len(batch[i].Body)
 		}

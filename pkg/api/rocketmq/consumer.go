@@ -114,7 +114,8 @@ func (c *consumer) open() bool {
 func (c *consumer) close(telemetry bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.streams--; !telemetry {
+	c.streams--
+	if !telemetry {
 		return
 	}
 	c.trustedUntil = time.Now().Add(reconnectGrace)

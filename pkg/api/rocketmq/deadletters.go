@@ -69,8 +69,10 @@ func (c *call) receiveDeadLetters(ctx context.Context, group string, options bro
 func (c *call) receiveInTurns(ctx context.Context, refs []model.Ref, options broker.ReceiveOptions) (batch, error) {
 	end, first := time.Now().Add(options.Wait), rand.IntN(len(refs)) //nolint:gosec // only spreads the load
 	for turn := 0; ; turn++ {
-		if options.Wait = 0; turn >= len(refs) {
-			if options.Wait = min(time.Until(end), deadLetterTurn); options.Wait <= 0 || closed(c.stopping) {
+		options.Wait = 0
+		if turn >= len(refs) {
+			options.Wait = min(time.Until(end), deadLetterTurn)
+			if options.Wait <= 0 || closed(c.stopping) {
 				return batch{}, nil
 			}
 		}

@@ -51,7 +51,8 @@ func (c *call) drafts(messages []*rmqpb.Message) (topic string, drafts []model.D
 		if drafts[i], err = toDraft(message); err != nil {
 			return "", nil, err
 		}
-		if room -= len(drafts[i].Body); room < 0 {
+		room -= len(drafts[i].Body)
+		if room < 0 {
 			return "", nil, refusal(rmqpb.Code_PAYLOAD_TOO_LARGE, "the bodies of one request may unpack to %d bytes", maxRequestBytes)
 		}
 	}

@@ -50,7 +50,8 @@ func (s *Server) telemetry(stream grpc.ServerStream) error {
 	}
 	t := &session{call: c, checks: time.NewTicker(keyCheckEvery)}
 	defer func() {
-		if t.checks.Stop(); t.consumer != nil {
+		t.checks.Stop()
+		if t.consumer != nil {
 			t.consumer.close(true)
 		}
 	}()
@@ -174,7 +175,8 @@ func (t *session) admitConsumer(ctx context.Context, settings *rmqpb.Settings) (
 }
 
 func (t *session) sendAnswer(ctx context.Context) error {
-	if t.repeat = nil; t.pause < lastRepeat && fromNode(ctx) {
+	t.repeat = nil
+	if t.pause < lastRepeat && fromNode(ctx) {
 		t.pause = max(2*t.pause, firstRepeat)
 		t.repeat = time.After(t.pause)
 	}
@@ -196,7 +198,8 @@ func (t *session) check(ctx context.Context) error {
 	}
 	noticed := make(map[string]time.Time, len(set.Lost))
 	for _, name := range set.Lost {
-		if noticed[name] = t.noticed[name]; time.Since(noticed[name]) < noticeEvery {
+		noticed[name] = t.noticed[name]
+		if time.Since(noticed[name]) < noticeEvery {
 			continue
 		}
 		noticed[name] = time.Now()

@@ -27,7 +27,8 @@ func TestRivalFirstStartsAgreeOnOneKey(t *testing.T) {
 	for i := range keys {
 		starts.Go(func() {
 			key, created, err := keyfile.Ensure(path)
-			if keys[i], errs[i] = key, err; created {
+			keys[i], errs[i] = key, err
+			if created {
 				made.Add(1)
 			}
 		})

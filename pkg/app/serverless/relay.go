@@ -64,7 +64,8 @@ func (r *relay) handle(ctx context.Context, event StreamEvent) (response events.
 	_ = reads.Wait() // none returns an error
 
 	for i, failure := range r.pusher.Relay(ctx, records) {
-		if failure = errors.Join(unread[i], failure); failure != nil {
+		failure = errors.Join(unread[i], failure)
+		if failure != nil {
 			// Lambda repeats everything from the first failure on, so it needs to hear of no other.
 			number := event.Records[i].Change.SequenceNumber
 			r.log.ErrorContext(ctx, "a stream record was not relayed and will be tried again", "record", number, "error", failure)

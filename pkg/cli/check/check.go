@@ -122,7 +122,8 @@ func Run(ctx context.Context, config Config, report func(Result)) error {
 		if ctx.Err() != nil {
 			return
 		}
-		if passed[s.name] = result.Outcome == Passed; result.Outcome == Failed {
+		passed[s.name] = result.Outcome == Passed
+		if result.Outcome == Failed {
 			failed = append(failed, s.name)
 		}
 		report(result)

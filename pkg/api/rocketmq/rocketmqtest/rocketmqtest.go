@@ -88,7 +88,8 @@ func (c *Client) Receive(ctx context.Context, request *rmqpb.ReceiveMessageReque
 	stream, err := c.ReceiveMessage(ctx, request)
 	for err == nil {
 		var response *rmqpb.ReceiveMessageResponse
-		if response, err = stream.Recv(); response.GetMessage() != nil {
+		response, err = stream.Recv()
+		if response.GetMessage() != nil {
 			messages = append(messages, response.GetMessage())
 		}
 		status = cmp.Or(response.GetStatus(), status)

@@ -64,7 +64,8 @@ func (r *Recorder) Observe(_ string, timer metric.Timer, d time.Duration) {
 		r.timers[timer] = s
 	}
 	value := float64(d.Microseconds()) / 1000
-	if s.seen++; s.seen <= maxSamples {
+	s.seen++
+	if s.seen <= maxSamples {
 		s.milliseconds = append(s.milliseconds, value)
 	} else if i := rand.IntN(s.seen); i < maxSamples { //nolint:gosec // picks a sample
 		s.milliseconds[i] = value
