@@ -12,7 +12,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// installation is what the first start on a store settles for all later ones.
+// installation is what the first start on a store decides for all later ones.
 type installation struct {
 	RootAccount string `json:"rootAccount"`
 }

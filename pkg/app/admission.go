@@ -15,8 +15,8 @@ const (
 	// ReadTimeout is for a request's headers and body. A host sets it on its server, and a large
 	// body gets longer, at slowestRate.
 	ReadTimeout = 15 * time.Second
-	// writeTimeout is the same for a large answer, and hurriedWriteTimeout all that it gets once
-	// answerBytes are waiting for their readers.
+	// writeTimeout does the same for a large answer. While more than answerBytes wait for their
+	// readers, an answer gets only hurriedWriteTimeout.
 	writeTimeout        = 15 * time.Second
 	hurriedWriteTimeout = 2 * time.Second
 	slowestRate         = 64 << 10 // bytes a second
@@ -43,13 +43,13 @@ func (b *budget) take(n int64) bool {
 
 func (b *budget) give(n int64) { b.used.Add(-n) }
 
-// allowance is the room that one kind of request has.
-type allowance struct{ requests, bodies budget }
+// budgets are the room that one kind of request has.
+type budgets struct{ requests, bodies budget }
 
-// admission refuses what the server has no room for. Receives and deletes are what shrinks a
-// backlog, and a receive may wait for long, so neither competes with sends or with the other.
+// admission refuses what the server has no room for. Receives and acknowledgements shrink a
+// backlog, so sends must not crowd them out. Each has its own budgets, since receives may wait for long.
 type admission struct {
-	general, receives, settles allowance
+	general, receives, acks budgets
 	// answers counts large answers while they are being written.
 	answers budget
 }
@@ -57,13 +57,13 @@ type admission struct {
 func newAdmission(settings Settings) *admission {
 	a, requests := &admission{}, int64(settings.MaxRequests)
 	a.general.requests.limit, a.general.bodies.limit = requests, bodyBytes
-	a.settles.requests.limit, a.settles.bodies.limit = requests, bodyBytes/2
+	a.acks.requests.limit, a.acks.bodies.limit = requests, bodyBytes/2
 	a.receives.requests.limit, a.receives.bodies.limit = requests+int64(settings.MaxWaiting), bodyBytes/2
 	a.answers.limit = answerBytes
 	return a
 }
 
-func (a *admission) allowanceFor(r *http.Request) *allowance {
+func (a *admission) budgetsFor(r *http.Request) *budgets {
 	last := r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:]
 	switch r.Method {
 	case http.MethodPost:
@@ -71,18 +71,18 @@ func (a *admission) allowanceFor(r *http.Request) *allowance {
 		case "receive":
 			return &a.receives
 		case "ack", "extend":
-			return &a.settles
+			return &a.acks
 		}
 	case http.MethodGet:
 		if last == "messages" && !within(r.URL.Path, rest.Prefix) {
 			return &a.receives
 		}
 		if r.URL.Path == readyPath {
-			return &a.settles
+			return &a.acks
 		}
 	case http.MethodDelete, http.MethodPut:
 		if last == "messages" {
-			return &a.settles
+			return &a.acks
 		}
 	}
 	return &a.general
@@ -92,32 +92,32 @@ func (a *admission) allowanceFor(r *http.Request) *allowance {
 type exchange struct {
 	http.ResponseWriter
 	admission *admission
-	allowance *allowance // nil unless admitted
+	budgets   *budgets // nil unless admitted
 	charged   int64
 	answered  bool
 	// reads says that the answer may hold messages.
 	reads bool
-	// overdrawn says that a body of unknown length outgrew the budget. The door's complaint about
-	// the failed read is then dropped, for a refusal that tells the client to try again.
+	// overdrawn says that a body of unknown length outgrew the budget. The door's answer is then
+	// replaced by a refusal that tells the client to try again.
 	overdrawn bool
 }
 
 // admit reports whether there is room for the request. If so, release must be called.
 func (x *exchange) admit(r *http.Request) bool {
 	a := x.admission
-	allowance := a.allowanceFor(r)
-	x.reads = allowance == &a.receives || allowance == &a.general && r.Method == http.MethodGet
-	if x.reads && a.answers.used.Load() > a.answers.limit || !allowance.requests.take(1) {
+	room := a.budgetsFor(r)
+	x.reads = room == &a.receives || room == &a.general && r.Method == http.MethodGet
+	if x.reads && a.answers.used.Load() > a.answers.limit || !room.requests.take(1) {
 		return false
 	}
 	// No door accepts more than half of a budget. A request that announces more is let through to
 	// hear that it is too large, not that it should try again.
-	charge := min(max(r.ContentLength, 0), allowance.bodies.limit/2)
-	if !allowance.bodies.take(charge) {
-		allowance.requests.give(1)
+	charge := min(max(r.ContentLength, 0), room.bodies.limit/2)
+	if !room.bodies.take(charge) {
+		room.requests.give(1)
 		return false
 	}
-	x.allowance, x.charged = allowance, charge
+	x.budgets, x.charged = room, charge
 	if charge > slowestRate {
 		// Lambda has no connection to set a deadline on, and needs none.
 		_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(deadline(ReadTimeout, charge))
@@ -126,8 +126,8 @@ func (x *exchange) admit(r *http.Request) bool {
 }
 
 func (x *exchange) release() {
-	x.allowance.bodies.give(x.charged)
-	x.allowance.requests.give(1)
+	x.budgets.bodies.give(x.charged)
+	x.budgets.requests.give(1)
 }
 
 func deadline(grace time.Duration, size int64) time.Time {
@@ -168,7 +168,7 @@ type meteredBody struct {
 
 func (b meteredBody) Read(p []byte) (int, error) {
 	n, err := b.ReadCloser.Read(p)
-	if !b.exchange.allowance.bodies.take(int64(n)) {
+	if !b.exchange.budgets.bodies.take(int64(n)) {
 		b.exchange.overdrawn = !b.exchange.answered
 		return 0, errBusy
 	}

@@ -158,7 +158,7 @@ func listen(t *testing.T, handler http.Handler) pipes {
 	return listener
 }
 
-// begin opens a connection and writes a request's head.
+// begin opens a connection and writes a request's headers.
 func (p pipes) begin(t *testing.T, method, path string, length int) net.Conn {
 	client, server := net.Pipe()
 	p <- loopback{server}

@@ -75,7 +75,7 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		r = r.WithContext(ctx)
 	}
 	if r.ContentLength < 0 {
-		// The server looks at the body of its own request afterwards, so that one stays as it is.
+		// net/http uses the original Body after the handler returns, so only a copy of the request changes.
 		r = r.WithContext(r.Context())
 		r.Body = meteredBody{r.Body, x}
 	}
@@ -106,7 +106,7 @@ func (h *handler) refuse(w http.ResponseWriter, r *http.Request, route *Route) {
 	clear(w.Header())
 	w.Header().Set("Retry-After", "1")
 	if r.ContentLength < 0 || r.ContentLength > smallBytes {
-		// To keep the connection, the server would wait for the body before it answered.
+		// Otherwise net/http would read the body before it sent the refusal.
 		w.Header().Set("Connection", "close")
 	}
 	route.WriteError(w, r, errBusy)

@@ -40,7 +40,7 @@ func (h *Holder) find(ctx context.Context) (holder, error) {
 	}
 	isSubscription, isGroup := h.Subscription, h.Group
 	if !isSubscription && !isGroup {
-		// A name sorts before all that start with it, and a list counts no messages.
+		// A list is cheaper than a GET, which counts messages. The exact name, if it exists, comes first.
 		first := client.ListOptions{Prefix: name, PageSize: 1}
 		subs, err := topic.Subscriptions(first).Page(ctx, "")
 		if err != nil {

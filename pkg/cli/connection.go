@@ -37,7 +37,7 @@ func (c *Connection) key() (keyfile.Key, error) {
 		return keyfile.Key{}, errNoKey
 	case c.KeyFile != "":
 		return keyfile.Load(c.KeyFile)
-	case !c.local(): // this machine's root key is not for another machine's eyes
+	case !c.local(): // never send this machine's root key to another
 		return keyfile.Key{}, errNoKey
 	}
 	key, err := keyfile.Load("")

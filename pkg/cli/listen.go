@@ -129,7 +129,7 @@ func (h *hook) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		http.Error(w, "the push could not be verified", http.StatusUnauthorized)
 		return
 	}
-	// Success is answered only for what was printed.
+	// A push is acknowledged only once it has been printed.
 	status := http.StatusServiceUnavailable
 	if h.failed == nil && (h.Count <= 0 || h.printed < h.Count) {
 		h.failed = h.print(r, verified)

@@ -29,7 +29,7 @@ type Consent struct {
 	Yes bool `short:"y" help:"Do not ask."`
 }
 
-// confirm asks on a terminal. Elsewhere, what happens to be on standard input is no answer.
+// confirm asks on a terminal. Without one it refuses, since piped input is not consent.
 func (c Consent) confirm(ctx context.Context, streams Streams, format string, args ...any) error {
 	action := plain(fmt.Sprintf(format, args...))
 	if c.Yes {

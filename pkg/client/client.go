@@ -57,7 +57,7 @@ func New(config Config) (*Client, error) {
 	if config.KeyID == "" || config.Secret == "" {
 		return nil, errors.New("an access key id and its secret are needed")
 	}
-	// Only in lower case is localhost spared the proxy of the environment, which would see the key.
+	// net/http bypasses HTTP_PROXY for localhost only in lower case, and a proxy would see the key.
 	endpoint.Host = strings.ToLower(endpoint.Host)
 	c := &Client{config: config, base: strings.TrimSuffix(strings.TrimRight(endpoint.String(), "/"), "/v1") + "/v1"}
 	if config.HTTPClient != nil {
@@ -68,7 +68,7 @@ func New(config Config) (*Client, error) {
 			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: model.MaxWait,
 		}}
 	}
-	// A redirect would turn a POST into a GET, whose success would pass for the POST's.
+	// A redirect would turn a POST into a GET, and its success would hide that nothing was done.
 	c.http.CheckRedirect = func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }
 	return c, nil
 }

@@ -20,8 +20,8 @@ const (
 	defaultStopTimeout = 30 * time.Second
 	// receiveGrace lets a receive that has found messages answer, so that a stop can hand them back.
 	receiveGrace = 500 * time.Millisecond
-	// settleTimeout bounds an acknowledgement or a hand-back, which a stop does not cancel.
-	settleTimeout = 15 * time.Second
+	// finishTimeout bounds an acknowledgement or a hand-back, which a stop does not cancel.
+	finishTimeout = 15 * time.Second
 	// resyncEvery is well within the time for which the server remembers a consumer's Lite topics.
 	resyncEvery = 30 * time.Second
 )
@@ -92,7 +92,7 @@ func (c *Consumer) Run(ctx context.Context) error {
 	working, abort := outlive(running, c.options.StopTimeout)
 	defer abort()
 	var handlers sync.WaitGroup
-	// A slot is taken for each message, from before it is received until it is settled.
+	// A slot is taken for each message, from before it is received until its lease ends.
 	slots := make(chan struct{}, c.options.Concurrency)
 	err := c.poll(running, slots, func(message *wire.Message) {
 		handlers.Go(func() {
@@ -215,7 +215,7 @@ func (c *Consumer) leave(ctx context.Context) {
 	if c.options.LiteTopics == nil {
 		return
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
 	defer cancel()
 	c.liteMu.Lock()
 	c.synced = time.Time{}

@@ -24,7 +24,8 @@ type lease struct {
 	attempt     int
 }
 
-// run handles and settles the message. Running ends at a stop, and working StopTimeout later.
+// run handles the message, and then acknowledges or releases it. The context running ends when the
+// consumer is told to stop, and working ends StopTimeout later.
 func (l *lease) run(running, working context.Context, message *wire.Message) {
 	if running.Err() != nil {
 		l.release(working, wire.Extend{Untried: true})
@@ -41,7 +42,7 @@ func (l *lease) run(running, working context.Context, message *wire.Message) {
 		failure = <-done
 		l.report("renew", errors.Join(ErrLeaseLost, err, failure))
 	case failure == nil:
-		l.settle(working, "acknowledge", func(ctx context.Context) ([]wire.Result, error) { return l.source.Ack(ctx, l.receipt) })
+		l.finish(working, "acknowledge", func(ctx context.Context) ([]wire.Result, error) { return l.source.Ack(ctx, l.receipt) })
 	case working.Err() != nil:
 		l.release(working, wire.Extend{Untried: true})
 	case l.options.Backoff != nil:
@@ -100,11 +101,11 @@ func (l *lease) renew(ctx context.Context, expires time.Time) error {
 
 func (l *lease) release(ctx context.Context, how wire.Extend) {
 	how.Receipts = []string{l.receipt}
-	l.settle(ctx, "release", func(ctx context.Context) ([]wire.Result, error) { return l.source.Extend(ctx, how) })
+	l.finish(ctx, "release", func(ctx context.Context) ([]wire.Result, error) { return l.source.Extend(ctx, how) })
 }
 
-func (l *lease) settle(ctx context.Context, step string, request func(context.Context) ([]wire.Result, error)) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+func (l *lease) finish(ctx context.Context, step string, request func(context.Context) ([]wire.Result, error)) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
 	defer cancel()
 	if _, err := only(request(ctx)); err != nil {
 		l.report(step, err)

@@ -57,7 +57,7 @@ func (r Receiver) Extend(ctx context.Context, extension wire.Extend) ([]wire.Res
 	return oneEach(answer.Results, len(extension.Receipts), err)
 }
 
-// oneEach keeps a 200 from something that is not kurir from passing for success.
+// oneEach checks that there is a result for each item, which a 200 from another server would lack.
 func oneEach[T any](results []T, asked int, err error) ([]T, error) {
 	if err == nil && len(results) != asked {
 		return nil, fmt.Errorf("the answer is not kurir's: it has %d results, not %d", len(results), asked)

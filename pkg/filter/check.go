@@ -1,6 +1,6 @@
 package filter
 
-// The rules on what an operator may be applied to.
+// These methods refuse an operand that its operator cannot take.
 
 func (p *parser) needCondition(n *node) *node {
 	if n.op == opMinus || n.isNumber() || n.op == opLiteral && n.literal.kind == text {

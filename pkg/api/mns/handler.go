@@ -43,7 +43,7 @@ func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer(h.host, w, r, (*call).serve)
 }
 
-// WriteError answers in the door's shape, for a host that turns a request away itself.
+// WriteError answers in the door's shape, for a host that refuses a request itself.
 func WriteError(w http.ResponseWriter, r *http.Request, err *model.Error) {
 	answer(&api.Host{}, w, r, func(*call, context.Context, http.ResponseWriter) error { return err })
 }
@@ -108,8 +108,8 @@ func (c *call) reply(status int, root string) {
 	c.out.begin(root)
 }
 
-// origin returns the endpoint as the client knows it. It is only shown to that client, so any
-// proxy may be believed.
+// origin returns the endpoint as the client knows it. Only that client sees it, so a forged
+// X-Forwarded-Proto does no harm.
 func (c *call) origin() string {
 	forwarded, _, _ := strings.Cut(c.request.Header.Get("X-Forwarded-Proto"), ",")
 	if strings.EqualFold(forwarded, "https") || forwarded == "" && c.request.TLS != nil {

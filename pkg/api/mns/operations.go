@@ -19,7 +19,7 @@ type Operation struct {
 	serve func(*call, context.Context) error
 }
 
-// operations are tried in order, so of two on one path, the one with more in its Query is first.
+// operations are tried in order, so of two with the same path, the one with the longer Query comes first.
 var operations = []Operation{
 	{"SendMessage", http.MethodPost, queueMessagesPath, nil, "Message", (*call).sendMessage},
 	{"BatchSendMessage", http.MethodPost, queueMessagesPath, nil, "Messages", (*call).batchSendMessage},

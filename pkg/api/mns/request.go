@@ -58,7 +58,7 @@ func resource(r *http.Request) string {
 	if !strings.HasPrefix(uri, "/") {
 		uri = r.URL.RequestURI()
 	}
-	// An SDK whose endpoint ends in a slash sends one more than it signs.
+	// An SDK whose endpoint ends in a slash sends //queues, but signs /queues.
 	if strings.HasPrefix(uri, "//") {
 		return uri[1:]
 	}

@@ -120,7 +120,7 @@ func (l listing[R]) count(ctx context.Context, c *call, resources []*R, counts [
 	for i, resource := range resources {
 		calls.Go(func() (err error) {
 			counts[i], err = c.host.Broker.Inspector.Count(ctx, c.who, l.counted(resource))
-			// One that was deleted since it was listed is empty.
+			// A resource that was deleted after it was listed counts as empty.
 			return ignore(model.QueueNotFound, ignore(model.TopicNotFound, err))
 		})
 	}

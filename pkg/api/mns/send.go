@@ -76,7 +76,7 @@ func (s *submission) readField(message, field element) (err error) {
 
 func readPriority(field element) (int, error) {
 	text, err := field.word()
-	if err != nil || text == "0" { // the Go SDK's way to give none
+	if err != nil || text == "0" { // the Go SDK sends 0 for no priority
 		return 0, err
 	}
 	priority, err := parseNumber("Priority", text, model.HighestPriority, model.LowestPriority)

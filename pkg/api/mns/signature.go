@@ -123,11 +123,11 @@ func (a *authorization) v4StringToSign(r *http.Request, date time.Time) ([]byte,
 	for i, key := range sorted {
 		sorted[i] = pairs[key]
 	}
-	head := strings.Join([]string{
+	start := strings.Join([]string{
 		a.scheme, date.UTC().Format("20060102T150405Z"), strings.Join(a.scope, "/"),
 		r.Method, strings.ReplaceAll(escapeV4(path), "%2F", "/"), strings.Join(sorted, "&"), "",
 	}, "\n")
-	return append(mnssign.AppendHeaders([]byte(head), r.Header, "Content-Md5", "Content-Type"), '\n'), err
+	return append(mnssign.AppendHeaders([]byte(start), r.Header, "Content-Md5", "Content-Type"), '\n'), err
 }
 
 func (a *authorization) v4Signature(secret string, text []byte) string {

@@ -41,7 +41,7 @@ func parseFilterTag(tag string) (model.Filter, error) {
 	return filter.ForTag(tag), cmp.Or(checkLength("FilterTag", tag, maxTagLength), model.CheckLabel("FilterTag", tag))
 }
 
-// queueARN names a queue as MNS does. The region stands for any.
+// queueARN names a queue as MNS does. The region is a placeholder.
 func queueARN(account, queue string) string { return "acs:mns:local:" + account + ":queues/" + queue }
 
 var endpointPrefixes = map[model.EndpointType]string{

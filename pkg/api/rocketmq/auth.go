@@ -32,7 +32,7 @@ var (
 	errSignature = model.Errorf(model.Unauthenticated, "the access key is unknown or revoked, or its secret is wrong")
 )
 
-// client is one producer or consumer. The id is its own choice, so it counts only with its key.
+// client is one producer or consumer. It chooses its own id, so the key is part of its identity.
 type client struct {
 	who model.Caller
 	id  string

@@ -15,7 +15,7 @@ import (
 const (
 	// maxConsumers is for each account, so that none can shut out another.
 	maxConsumers = 20000
-	// silenceLimit is how long a consumer without an open stream is trusted. It beats every 10 seconds.
+	// silenceLimit is how long a consumer without an open stream is trusted. Clients send a heartbeat every 10 seconds.
 	silenceLimit = 40 * time.Second
 	// reconnectGrace is how long it has to be heard from again once its Telemetry stream has ended.
 	reconnectGrace = 5 * time.Second
@@ -38,7 +38,8 @@ type consumers struct {
 type consumer struct {
 	client
 	host *api.Host
-	// joining is held while its Settings register its groups, which a receive would do differently.
+	// joining is held while its Settings register its groups. A receive waits for that, since it
+	// would register them without the FIFO setting.
 	joining sync.Mutex
 
 	mu sync.Mutex
@@ -47,10 +48,10 @@ type consumer struct {
 	trustedUntil time.Time
 	gone         bool
 	clientType   rmqpb.ClientType
-	// inOrder is what it was first told about FIFO, which is what clients keep to.
+	// inOrder is the FIFO setting in the first answer that it got. Clients ignore later ones.
 	inOrder   *bool
 	liteGroup *model.Ref
-	// started is made by its first resync of Lite topics, and closed once that is behind it.
+	// started is nil until its first resync of Lite topics, and closed shortly after the answer.
 	started chan struct{}
 	// connected is when it was first heard from.
 	connected time.Time
@@ -68,7 +69,7 @@ func (all *consumers) find(id client) *consumer {
 	return all.byClient[id]
 }
 
-// open counts a stream of a consumer, which it registers if need be, until close.
+// open registers a consumer if need be, and counts one more open stream of it, until close.
 func (all *consumers) open(id client) (*consumer, error) {
 	if c := all.find(id); c != nil && c.open() {
 		return c, nil
@@ -151,8 +152,8 @@ func (c *consumer) alive() bool {
 	return !c.gone && (c.streams > 0 || time.Now().Before(c.trustedUntil))
 }
 
-// hear notes what kind of consumer this is.
-func (c *consumer) hear(kind rmqpb.ClientType) {
+// noteKind notes what kind of consumer this is.
+func (c *consumer) noteKind(kind rmqpb.ClientType) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	c.clientType = kind
@@ -197,7 +198,7 @@ func (c *call) heartbeat(_ context.Context, request *rmqpb.HeartbeatRequest, _ *
 		consumer.open()
 		consumer.close(false)
 		if isLite(request.GetClientType()) {
-			consumer.hear(request.GetClientType())
+			consumer.noteKind(request.GetClientType())
 		}
 	}
 	return nil

@@ -13,8 +13,8 @@ import (
 )
 
 const (
-	// deadLetterTurn is how long a receive waits on one topic's dead letters before it tries the next.
-	deadLetterTurn = time.Second
+	// deadLetterWait is how long a receive waits on one topic's dead letters before it tries the next.
+	deadLetterWait = time.Second
 	// unknownGroupWait is how long a receive waits before its client asks again for a group that is not there yet.
 	unknownGroupWait = 2 * time.Second
 )
@@ -61,22 +61,23 @@ func (c *call) receiveDeadLetters(ctx context.Context, group string, options bro
 		deliveries, err := c.broker.Receive(ctx, c.who, refs[0], options)
 		return batch{from: refs[0], deliveries: deliveries}, err
 	default:
-		return c.receiveInTurns(ctx, refs, options)
+		return c.receiveFromAny(ctx, refs, options)
 	}
 }
 
-// receiveInTurns tries each ref at once, from a random one so that none starves, and then waits on each in turn.
-func (c *call) receiveInTurns(ctx context.Context, refs []model.Ref, options broker.ReceiveOptions) (batch, error) {
+// receiveFromAny first tries every ref without waiting, and then waits on one after another. It
+// starts at a random one, so that none starves.
+func (c *call) receiveFromAny(ctx context.Context, refs []model.Ref, options broker.ReceiveOptions) (batch, error) {
 	end, first := time.Now().Add(options.Wait), rand.IntN(len(refs)) //nolint:gosec // only spreads the load
-	for turn := 0; ; turn++ {
+	for try := 0; ; try++ {
 		options.Wait = 0
-		if turn >= len(refs) {
-			options.Wait = min(time.Until(end), deadLetterTurn)
+		if try >= len(refs) {
+			options.Wait = min(time.Until(end), deadLetterWait)
 			if options.Wait <= 0 || closed(c.stopping) {
 				return batch{}, nil
 			}
 		}
-		ref := refs[(first+turn)%len(refs)]
+		ref := refs[(first+try)%len(refs)]
 		if deliveries, err := c.broker.Receive(ctx, c.who, ref, options); len(deliveries) > 0 || err != nil {
 			return batch{from: ref, deliveries: deliveries}, err
 		}

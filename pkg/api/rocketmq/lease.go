@@ -68,7 +68,8 @@ func (c *consumer) forget(receipts ...string) {
 }
 
 // releaseLost hands back a batch that never arrived, which a client shows by repeating its attempt id.
-// Not all repeat it after a broken connection, so a doubtful batch is left to run out.
+// After a broken connection not every client does. That batch is no longer renewed, and so comes
+// again if it was lost.
 func (c *consumer) releaseLost(ctx context.Context, topic, attemptID string) {
 	c.mu.Lock()
 	last := c.lastReceives[topic]
@@ -96,7 +97,7 @@ func (c *consumer) renew(ctx context.Context) bool {
 	return true
 }
 
-// end marks the consumer as gone, and ends its leases as the extension says.
+// end records that the consumer has gone, and ends its leases as the extension says.
 func (c *consumer) end(ctx context.Context, extension broker.Extension) {
 	c.mu.Lock()
 	ended := c.gone
@@ -133,8 +134,8 @@ func (c *consumer) extendAll(ctx context.Context, receipts map[model.Ref][]strin
 	_ = calls.Wait() // extend deals with failures
 }
 
-// extend changes leases on the consumer's behalf, even if ctx has ended. Only a renewal keeps them
-// held. One that fails is tried again by the next watch; any other lease then just runs out.
+// extend changes leases on the consumer's behalf, even if ctx has ended. After any change but a
+// renewal, they are no longer renewed. A renewal that fails for a passing reason is tried again by watch.
 func (c *consumer) extend(ctx context.Context, from model.Ref, receipts []string, extension broker.Extension) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), extendTimeout)
 	defer cancel()

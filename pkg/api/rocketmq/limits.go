@@ -31,7 +31,7 @@ func limitCallTime(ctx context.Context, info *tap.Info) (context.Context, error)
 	return ctx, nil
 }
 
-// budget bounds the memory of one account's calls, so that its slow clients hold up no other's.
+// budget bounds the memory of one account's calls, so that its slow clients delay no other account.
 type budget struct {
 	requests *semaphore.Weighted
 	// replies counts the bytes of received messages that their clients have yet to read.

@@ -33,7 +33,7 @@ func toDraft(message *rmqpb.Message) (draft model.Draft, err error) {
 	}
 	draft = model.Draft{ID: system.GetMessageId(), Content: model.Content{
 		Tag: system.GetTag(), OrderKey: system.GetMessageGroup(), LiteTopic: system.GetLiteTopic(),
-		// RocketMQ counts up from 0 and the core down to 1.
+		// RocketMQ's lowest priority is 0 and higher numbers go first. In the core, 1 goes first.
 		Priority: max(model.DefaultPriority-int(system.GetPriority()), model.HighestPriority),
 	}}
 	if draft.Body, err = unpack(message.GetBody(), system.GetBodyEncoding()); err != nil {
@@ -89,7 +89,7 @@ func toProperties(message *rmqpb.Message) ([]model.Property, error) {
 	return properties, nil
 }
 
-// checkDraft applies the protocol's own rules, and gives the core's the protocol's codes.
+// checkDraft applies the protocol's rules and the core's, and reports each with the protocol's code.
 func checkDraft(draft *model.Draft, system *rmqpb.SystemProperties) error {
 	switch kind := system.GetMessageType(); {
 	case len(draft.Body) == 0:
@@ -161,7 +161,7 @@ func fromDelivery(topic *rmqpb.Resource, delivery *model.Delivery, handle receip
 func setBody(message *rmqpb.Message, body []byte, encoding rmqpb.Encoding) {
 	sum := md5.Sum(body) //nolint:gosec // see the import
 	message.Body, message.SystemProperties.BodyEncoding = body, encoding
-	// Push consumers take a digest in lower case for a damaged body.
+	// The digest must be in upper case, or push consumers treat the body as damaged.
 	message.SystemProperties.BodyDigest = &rmqpb.Digest{Type: rmqpb.DigestType_MD5, Checksum: strings.ToUpper(hex.EncodeToString(sum[:]))}
 }
 

@@ -76,11 +76,11 @@ func explainMissingTopic(err error) error {
 	return model.Errorf(model.TopicNotFound, "%v, and only an admin key creates one by using it", err)
 }
 
-// receiptHandle is a receipt together with what a later request does not say. The additions need no
+// receiptHandle is a receipt plus two facts that the request which uses it lacks. They need no
 // signature: a receipt works only for its own group.
 type receiptHandle struct {
 	receipt string
-	// pushed marks the message of a push consumer, which changes the invisible time only when it fails.
+	// pushed is set for a push consumer, which changes the invisible time only when it fails.
 	pushed bool
 	// deadIn is the topic of a dead letter, since one dead-letter topic spans all of a group's.
 	deadIn string

@@ -66,13 +66,13 @@ func (c *call) receive(ctx context.Context, request *rmqpb.ReceiveMessageRequest
 			return nil
 		}
 	}
-	// Clients use a stream's messages only if it ends well.
+	// Clients drop the messages of a stream that fails, so these go back with no attempt spent.
 	consumer.extend(ctx, got.from, got.receipts(), broker.Extension{Refund: true})
 	return err
 }
 
-// lease holds the broker's room for answers only while it reads. From there on the account's own
-// budget counts, so that its slow clients hold up no other's.
+// lease uses the broker's shared memory budget only while it reads the messages. Sending them is
+// charged to the account's own budget, so that its slow clients delay no other account.
 func (c *call) lease(ctx context.Context, consumer *consumer, request *rmqpb.ReceiveMessageRequest, options broker.ReceiveOptions) (got batch, err error) {
 	ctx, read := c.broker.Answering(ctx)
 	defer read()
@@ -149,7 +149,7 @@ func (c *call) deliver(ctx context.Context, consumer *consumer, topic *rmqpb.Res
 		size += int64(len(got.deliveries[i].Body))
 	}
 	defer c.budget.replies.Add(-size)
-	// Receives that began together have all found the budget empty.
+	// Receives that began together all passed the first check of the budget, so it is checked again.
 	if c.budget.replies.Add(size)-size > replyBytes {
 		return c.backlogged()
 	}

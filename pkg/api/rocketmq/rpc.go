@@ -17,7 +17,7 @@ import (
 // RPC is one method of the protocol.
 type RPC struct {
 	Name string
-	// Refused marks a method that is always answered with NOT_IMPLEMENTED.
+	// Refused is set for a method that is always answered with NOT_IMPLEMENTED.
 	Refused bool
 
 	serve func(*Server, grpc.ServerStream) error

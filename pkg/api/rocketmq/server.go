@@ -61,10 +61,12 @@ func New(host *api.Host, config *tls.Config) (*Server, error) {
 		grpc.WaitForHandlers(true),
 		grpc.KeepaliveParams(keepalive.ServerParameters{Time: pingAfter, Timeout: pingAfter}),
 		grpc.KeepaliveEnforcementPolicy(keepalive.EnforcementPolicy{MinTime: 5 * time.Second, PermitWithoutStream: true}),
-		// Fixed windows spare each call the ping that sizes them. Reading a large request widens its own.
+		// Windows of a fixed size save the ping with which gRPC would size them. gRPC still widens a
+		// stream's window for a large request.
 		grpc.StaticStreamWindowSize(128<<10),
 		grpc.StaticConnWindowSize(8<<20),
-		// Workers keep their grown stacks. Calls mostly wait for the disk, so there are many for each core.
+		// Reusing goroutines saves growing a stack for each call. Calls mostly wait for the disk, so
+		// each core needs many.
 		grpc.NumStreamWorkers(uint32(64*runtime.GOMAXPROCS(0))),
 	)
 	s.grpc.RegisterService(s.service(), nil)

@@ -43,7 +43,7 @@ func refusal(code rmqpb.Code, format string, args ...any) error {
 	return &protocolError{code: code, message: fmt.Sprintf(format, args...)}
 }
 
-// as gives the result of a check the protocol's code for what was checked.
+// as gives an error the protocol's code. Nil stays nil.
 func as(code rmqpb.Code, err error) error {
 	if err == nil {
 		return nil

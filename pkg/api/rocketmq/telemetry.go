@@ -147,11 +147,11 @@ func (t *session) admitConsumer(ctx context.Context, settings *rmqpb.Settings) (
 			return err
 		}
 	}
-	t.consumer.hear(settings.GetClientType())
+	t.consumer.noteKind(settings.GetClientType())
 	t.consumer.joining.Lock()
 	groups, failures := t.joinAll(ctx, settings)
 	t.consumer.joining.Unlock()
-	// Without an answer the client does not start, so it misses nothing that is sent before it is registered.
+	// A passing failure gets no answer. That keeps the client from starting before its groups exist.
 	if i := slices.IndexFunc(failures, transient); i >= 0 {
 		return failures[i]
 	}

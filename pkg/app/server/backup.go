@@ -28,7 +28,7 @@ func (s *Server) backupHandler(opened store.Store) http.Handler {
 			s.Fail(w, r, err)
 		default:
 			s.log.WarnContext(r.Context(), "a backup was cut short", "error", err)
-			// Only a broken connection tells the client that what it has is not whole.
+			// The status has been sent, so the connection is broken to show that the archive is incomplete.
 			panic(http.ErrAbortHandler)
 		}
 	})

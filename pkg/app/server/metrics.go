@@ -56,7 +56,7 @@ func (m *measures) Observe(account string, timer metric.Timer, d time.Duration) 
 }
 
 func (s *Server) metricsHandler(m *measures, opened store.Store) http.Handler {
-	// A series that appears with its first event hides that event from rate().
+	// Each series starts at zero, because rate() misses the event that creates one.
 	for counter, series := range m.counters {
 		if counter == metric.Refused || counter == metric.Errors {
 			series.WithLabelValues("")

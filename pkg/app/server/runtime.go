@@ -13,8 +13,8 @@ const ballastBytes = 64 << 20
 // does not multiply a large heap, and unlike a memory limit it cannot make the collector thrash.
 var ballast []byte
 
-// spareProcs make up for the processor that Go leaves with the thread in fsync, which under load is
-// nearly always there. On a machine of one or two cores, requests would queue behind it.
+// spareProcs are added to GOMAXPROCS on a machine of one or two cores. Under load a thread is nearly
+// always in fsync, and holds one of Go's processors while requests wait for it.
 const spareProcs = 2
 
 // TuneRuntime suits Go's runtime to a server, except where the operator has set its own variables.

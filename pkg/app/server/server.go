@@ -19,8 +19,8 @@ import (
 
 const (
 	dynamoStore = "dynamodb"
-	// maxTurns is the number of subscriptions and long jobs that are worked on at once.
-	maxTurns = 1024
+	// maxTasks is the number of subscriptions and long jobs that are worked on at once.
+	maxTasks = 1024
 	// drainTimeout is how long a shutdown waits for requests.
 	drainTimeout = 10 * time.Second
 )
@@ -126,7 +126,7 @@ func (s *Server) openStore(ctx context.Context) (store.Store, error) {
 func (s *Server) work() {
 	ctx, stop := context.WithCancel(context.Background())
 	var working sync.WaitGroup
-	working.Go(func() { s.Broker.Work(ctx, maxTurns, 0) })
+	working.Go(func() { s.Broker.Work(ctx, maxTasks, 0) })
 	s.closers = append(s.closers, func() error {
 		stop()
 		working.Wait()

@@ -32,8 +32,8 @@ func API(ctx context.Context, h *Host) (Handler[*lambdahttp.Event, *lambdahttp.R
 
 type eventKey struct{}
 
-// origin stands in for KURIR_PUBLIC_URL, since a template cannot give a function its own URL. Only
-// the caller is told it: this function pushes nothing.
+// origin stands in for KURIR_PUBLIC_URL, since a template cannot give a function its own URL. It is
+// taken from the request, which is safe because only the caller sees it: this function pushes nothing.
 func origin(ctx context.Context) (string, error) {
 	if event, serving := ctx.Value(eventKey{}).(*lambdahttp.Event); serving {
 		return event.Origin(), nil

@@ -11,8 +11,8 @@ const (
 	// lookAhead is how far ahead push waits for work, and sweep starts it. It spans the gap between
 	// two sweeps, with some slack, which is what keeps retries and delays on time.
 	lookAhead = 70 * time.Second
-	// maxTurns is how many subscriptions and jobs one invocation works on at once.
-	maxTurns = 128
+	// maxTasks is how many subscriptions and jobs one invocation works on at once.
+	maxTasks = 128
 	// handOver lets the pushes under way end, and their outcome be stored, before the timeout.
 	handOver = time.Minute
 	// metricPeriod is how often an invocation, which may last a quarter of an hour, reports.
@@ -32,14 +32,14 @@ func Push(ctx context.Context, h *Host) (Handler[any, any], error) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			a.Broker.Work(shift, maxTurns, lookAhead)
+			a.Broker.Work(shift, maxTasks, lookAhead)
 		}()
 		for outOfTime := shift.Done(); ; {
 			select {
 			case <-time.After(metricPeriod):
 				h.flushMetrics()
 			case <-outOfTime:
-				// One successor takes over at once, and another for the tasks that are handed back last.
+				// This successor takes over at once. Another starts at the end, for the tasks still held now.
 				outOfTime = nil
 				if err := others.startPush(ctx); err != nil {
 					h.log.WarnContext(ctx, "no successor has taken over yet", "error", err)

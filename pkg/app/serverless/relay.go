@@ -14,7 +14,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 )
 
-// pushLooksFor is less than the time that push, once started, goes on looking for work.
+// pushLooksFor is how long after starting push there is no need to start it again: it looks for work for longer.
 const pushLooksFor = time.Second
 
 // StreamEvent is a batch from the stream of the lanes table or the logs table.
@@ -66,7 +66,7 @@ func (r *relay) handle(ctx context.Context, event StreamEvent) (response events.
 	for i, failure := range r.pusher.Relay(ctx, records) {
 		failure = errors.Join(unread[i], failure)
 		if failure != nil {
-			// Lambda repeats everything from the first failure on, so it needs to hear of no other.
+			// Lambda repeats everything from the first failure on, so later ones need not be reported.
 			number := event.Records[i].Change.SequenceNumber
 			r.log.ErrorContext(ctx, "a stream record was not relayed and will be tried again", "record", number, "error", failure)
 			response.BatchItemFailures = []events.DynamoDBBatchItemFailure{{ItemIdentifier: number}}

@@ -83,7 +83,7 @@ func (h *Host) flushMetrics() {
 	}
 }
 
-// leaving returns a context that ends in time to leave the invocation a margin.
+// leaving returns a context that ends a margin before the invocation's deadline.
 func leaving(ctx context.Context, margin time.Duration) (context.Context, context.CancelFunc) {
 	deadline, _ := ctx.Deadline()
 	return context.WithDeadline(ctx, deadline.Add(-min(margin, time.Until(deadline)/2)))

@@ -56,7 +56,8 @@ func (r *run) deliverLater(ctx context.Context) error {
 	return r.roundTrip(ctx, r.api.Topic(r.name).Sender, wire.Draft{DelaySeconds: new(int64(1))})
 }
 
-// push sees the message wait before it sees it gone: a success leaves no record, and counts may lag.
+// push pauses the subscription until the message is counted in its backlog. Counts may lag, so only
+// then does an empty backlog show that it was delivered.
 func (r *run) push(ctx context.Context) error {
 	topic := r.api.Topic(r.name)
 	sub := topic.Subscription("http")

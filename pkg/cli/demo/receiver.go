@@ -41,9 +41,9 @@ func (r *receiver) answer(w http.ResponseWriter, request *http.Request) event {
 	if r.outage.Add(-1) >= 0 {
 		w.WriteHeader(http.StatusServiceUnavailable)
 		_, _ = w.Write([]byte("the warehouse is offline"))
-		return event{mark: refused, who: r.name, body: string(pushed.Body), note: "answered 503"}
+		return event{icon: refused, who: r.name, body: string(pushed.Body), note: "answered 503"}
 	}
-	return event{mark: delivered, who: r.name, body: string(pushed.Body), note: "signature verified, answered 200"}
+	return event{icon: delivered, who: r.name, body: string(pushed.Body), note: "signature verified, answered 200"}
 }
 
 // consume receives and acknowledges the queue's messages until ctx ends.
@@ -58,7 +58,7 @@ func (s *show) consume(ctx context.Context) {
 			if err == nil {
 				err = results[0].Err()
 			}
-			event{mark: delivered, who: queueName, body: message.Text(), note: "received and acknowledged", err: err}.report(ctx, s.events)
+			event{icon: delivered, who: queueName, body: message.Text(), note: "received and acknowledged", err: err}.report(ctx, s.events)
 		}
 	}
 }

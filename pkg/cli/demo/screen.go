@@ -9,20 +9,20 @@ import (
 	"github.com/fatih/color"
 )
 
-type mark struct {
+type icon struct {
 	symbol string
 	color  color.Attribute
 }
 
 var (
-	published = mark{"→", color.FgCyan}
-	delivered = mark{"✓", color.FgGreen}
-	refused   = mark{"✗", color.FgRed}
+	published = icon{"→", color.FgCyan}
+	delivered = icon{"✓", color.FgGreen}
+	refused   = icon{"✗", color.FgRed}
 )
 
 // event is something that happened to a message, or an error that ends the demo.
 type event struct {
-	mark            mark
+	icon            icon
 	who, body, note string
 	err             error
 }
@@ -48,5 +48,5 @@ func (s *screen) title(format string, args ...any) {
 
 func (s *screen) event(e event) {
 	s.text("%s  %s  %s  %s", color.New(color.Faint).Sprintf("%6.2fs", time.Since(s.began).Seconds()),
-		color.New(e.mark.color).Sprintf("%s %-8s", e.mark.symbol, e.who), e.body, e.note)
+		color.New(e.icon.color).Sprintf("%s %-8s", e.icon.symbol, e.who), e.body, e.note)
 }

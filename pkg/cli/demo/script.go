@@ -80,7 +80,7 @@ func (s *show) playScene(ctx context.Context, scene scene) error {
 	if _, err := s.topic.Send(ctx, draft); err != nil {
 		return err
 	}
-	s.event(event{mark: published, who: topicName, body: draft.Body, note: "published with the tag " + scene.tag})
+	s.event(event{icon: published, who: topicName, body: draft.Body, note: "published with the tag " + scene.tag})
 	for arrived := 0; arrived < scene.receivers; {
 		select {
 		case <-ctx.Done():
@@ -90,7 +90,7 @@ func (s *show) playScene(ctx context.Context, scene scene) error {
 				return fmt.Errorf("%s: %w", seen.who, seen.err)
 			}
 			s.event(seen)
-			if seen.mark == delivered {
+			if seen.icon == delivered {
 				arrived++
 				s.arrivals[seen.who]++
 			}
@@ -118,7 +118,7 @@ func (s *show) count(ctx context.Context) error {
 	s.text(row, "", "delivered", "failed pushes", "waiting", "dead letters")
 	for _, name := range []string{s.billing.name, s.shipping.name, queueName} {
 		subscription := s.topic.Subscription(name)
-		status, err := settled(ctx, subscription)
+		status, err := drained(ctx, subscription)
 		if err != nil {
 			return err
 		}
@@ -132,8 +132,8 @@ func (s *show) count(ctx context.Context) error {
 	return nil
 }
 
-// settled waits for the last delivery, which a receiver sees a moment before the store does.
-func settled(ctx context.Context, subscription client.Subscription) (*wire.SubscriptionStatus, error) {
+// drained waits for the last delivery, which a receiver sees a moment before the store does.
+func drained(ctx context.Context, subscription client.Subscription) (*wire.SubscriptionStatus, error) {
 	for {
 		found, err := subscription.Get(ctx)
 		if err != nil || found.Status.Backlog.Total == 0 {

@@ -61,7 +61,7 @@ func (c *call) ackRun(ctx context.Context, request *rmqpb.AckMessageRequest, ent
 		receipts = append(receipts, handle.receipt)
 	}
 	if first.pushed {
-		// The client is done with them, and may not repeat a call that fails.
+		// Renewal stops even if the call fails, since the client may not repeat it.
 		c.consumers.find(c.client).forget(receipts...)
 	}
 	results, err := c.broker.Ack(ctx, c.who, ref, receipts)
@@ -109,7 +109,8 @@ func (c *call) forwardToDeadLetters(
 	if err != nil {
 		return err
 	}
-	// The Node client cannot read the retry policy and gives up at the first failure, so that counts as one.
+	// The Node client cannot read the retry policy and gives up at the first failure. Its call
+	// therefore counts as one failed attempt.
 	if ref.Dead || fromNode(ctx) && request.GetMaxDeliveryAttempts() == 1 {
 		err = firstError(c.broker.Extend(ctx, c.who, ref, []string{handle.receipt}, broker.Extension{Backoff: true}))
 	} else {

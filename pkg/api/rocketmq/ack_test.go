@@ -29,8 +29,8 @@ func (s *throttledStore) Swap(ctx context.Context, now time.Time, lane model.ID,
 	return s.Store.Swap(ctx, now, lane, changes)
 }
 
-func TestLeaseIsNotRenewedOnceItsClientHasTriedToSettleIt(t *testing.T) {
-	for name, settle := range map[string]func(holding) *rmqpb.Status{
+func TestLeaseIsNotRenewedOnceItsClientHasTriedToEndIt(t *testing.T) {
+	for name, end := range map[string]func(holding) *rmqpb.Status{
 		"ack":   func(h holding) *rmqpb.Status { return h.holder.ack(h.held) },
 		"retry": func(h holding) *rmqpb.Status { return h.holder.change(h.held, time.Second, false).GetStatus() },
 	} {
@@ -40,7 +40,7 @@ func TestLeaseIsNotRenewedOnceItsClientHasTriedToSettleIt(t *testing.T) {
 				s := &throttledStore{Store: embeddedtest.New(t)}
 				h := serve(t, brokertest.NewHost(t, func(config *broker.Config) { config.Store = s }), "127.0.0.1:1").hold()
 				s.throttled.Store(true)
-				requireCode(t, rmqpb.Code_TOO_MANY_REQUESTS, settle(h))
+				requireCode(t, rmqpb.Code_TOO_MANY_REQUESTS, end(h))
 				s.throttled.Store(false)
 				pass(30 * time.Second)
 				assert.Equal(t, []int32{2}, attempts(h.rival.receive(poll())))
