@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"strings"
@@ -41,6 +42,10 @@ type hookedStore struct {
 	readDelay    atomic.Int64
 	appendDelay  atomic.Int64
 	claims       atomic.Int64
+	scans        atomic.Int64
+	afterScan    atomic.Pointer[func()]
+	// logLimit, unless 0, is the size of every page of a log.
+	logLimit atomic.Int64
 	// unreadable starts the names of the catalog spaces whose reads fail.
 	unreadable atomic.Pointer[string]
 }
@@ -66,6 +71,7 @@ func (s *hookedStore) Claim(ctx context.Context, now time.Time, claim store.Clai
 
 func (s *hookedStore) ReadLog(ctx context.Context, now time.Time, read store.LogRead) ([]store.LogEntry, string, error) {
 	time.Sleep(time.Duration(s.readDelay.Load()))
+	read.Limit = cmp.Or(int(s.logLimit.Load()), read.Limit)
 	return s.Store.ReadLog(ctx, now, read)
 }
 
