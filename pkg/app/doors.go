@@ -7,7 +7,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/api/console"
 	"github.com/kurir-mq/kurir/pkg/api/mns"
 	"github.com/kurir-mq/kurir/pkg/api/rest"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // doors are tried in order. The last takes every path that is left.
@@ -15,13 +15,13 @@ func (a *App) doors() []Route {
 	return []Route{
 		{Path: rest.Prefix, Handler: rest.NewHandler(a.Host)},
 		{Path: console.Prefix, Handler: console.NewHandler(a.Host), WriteError: console.WriteError},
-		{Path: push.CertificatePath, Handler: http.HandlerFunc(a.serveCertificate)},
+		{Path: endpoint.CertificatePath, Handler: http.HandlerFunc(a.serveCertificate)},
 		{Path: "/", Handler: mns.NewHandler(a.Host), WriteError: mns.WriteError},
 	}
 }
 
 func (a *App) serveCertificate(w http.ResponseWriter, r *http.Request) {
-	certificate, err := a.Broker.Pusher.Certificate(r.Context(), strings.TrimPrefix(r.URL.Path, push.CertificatePath))
+	certificate, err := a.Broker.Pusher.Certificate(r.Context(), strings.TrimPrefix(r.URL.Path, endpoint.CertificatePath))
 	if err != nil {
 		a.Fail(w, r, err)
 		return

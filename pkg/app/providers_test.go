@@ -10,7 +10,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
 
@@ -27,7 +27,7 @@ func withProviders(t *testing.T, variables map[string]string) (*app.App, error) 
 func TestProvidersServeTheRootAccountAndThoseGranted(t *testing.T) {
 	a, err := withProviders(t, map[string]string{
 		"KURIR_SMTP_URL": "smtp://127.0.0.1\r\n", "KURIR_MAIL_FROM": "Shop <shop@example.com>", "KURIR_MAIL_ACCOUNTS": "*",
-		"KURIR_SMS_PROVIDER": "http://127.0.0.1/sms", "KURIR_GATEWAY_SECRET": push.NewSecret(), "KURIR_SMS_ACCOUNTS": "a, b",
+		"KURIR_SMS_PROVIDER": "http://127.0.0.1/sms", "KURIR_GATEWAY_SECRET": endpoint.NewSecret(), "KURIR_SMS_ACCOUNTS": "a, b",
 		"KURIR_MOBILE_PROVIDER": "SNS", "KURIR_MOBILE_APPS": "shop=arn:aws:sns:us-east-1:1:app/GCM/shop",
 	})
 	require.NoError(t, err)

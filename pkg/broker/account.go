@@ -6,7 +6,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // Account returns the settings of the caller's account.
@@ -49,7 +49,7 @@ func (b *Broker) PutTemplate(ctx context.Context, who model.Caller, code, text s
 		Blank: func() (*model.Template, error) {
 			return &model.Template{Meta: model.NewMeta(who.Account, code, b.dir.Now())}, nil
 		},
-		Check: func(t *model.Template, _ *string) error { return push.CheckTemplate(t.Text) },
+		Check: func(t *model.Template, _ *string) error { return endpoint.CheckTemplate(t.Text) },
 	}.Apply(ctx, b.dir)
 }
 

@@ -7,7 +7,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // Pause stops or resumes a subscription's pushes. While it is paused its messages wait.
@@ -26,7 +26,7 @@ func (b *Broker) Pause(ctx context.Context, who model.Caller, topic, name string
 // RotateSecret replaces a subscription's signing secret with the given one, or a generated one if
 // that is empty, and returns it. The old secret signs too until overlap has passed.
 func (b *Broker) RotateSecret(ctx context.Context, who model.Caller, topic, name, secret string, overlap time.Duration) (string, error) {
-	secret = cmp.Or(secret, push.NewSecret())
+	secret = cmp.Or(secret, endpoint.NewSecret())
 	_, err := b.changeSubscription(ctx, who, topic, name, func(topic *model.Topic, sub *model.Subscription) error {
 		if sub.Signing != model.WebhookSigning {
 			return model.Errorf(model.InvalidArgument, "this subscription is signed with the account's RSA key, not with a secret")

@@ -13,7 +13,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/webhook"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -68,7 +68,7 @@ func (c *listenCommand) subscribe(ctx context.Context, hook *hook, listener net.
 		}
 		hook.verifier.CertificatePrefix = signing.CertificatePrefix
 	} else {
-		hook.verifier.Secret = push.NewSecret()
+		hook.verifier.Secret = endpoint.NewSecret()
 		settings.SigningSecret = &hook.verifier.Secret
 	}
 	name := temporaryName("listen")

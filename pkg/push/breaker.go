@@ -48,7 +48,7 @@ func (b *breaker) begin() func(*attempt) {
 	return func(a *attempt) {
 		var outcome error
 		if a.unavailable() {
-			outcome = a.failure
+			outcome = a.push.Failure
 		}
 		for _, report := range reports {
 			if report != nil {
@@ -65,5 +65,5 @@ func (b *breaker) tripped() bool {
 }
 
 func (a *attempt) unavailable() bool {
-	return a.failure != nil && a.failure.Fault == transport.Unavailable
+	return a.push.Failure != nil && a.push.Failure.Fault == transport.Unavailable
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 func typed(kind model.EndpointType, endpoint string) edit {
@@ -91,13 +91,15 @@ func TestSubscribeNamesWhatIsWrong(t *testing.T) {
 			assert.Equal(t, test.code, model.CodeOf(err), test.words)
 			assert.NotContains(t, err.Error(), "hunter2")
 		}
-	}, func(c *broker.Config) { c.Push.SMS = push.Provider{Sender: &recorder{}, Accounts: []string{"another"}} })
+	}, func(c *broker.Config) {
+		c.Push.SMS = endpoint.Provider{Sender: &recorder{}, Accounts: []string{"another"}}
+	})
 }
 
 func TestCheckTemplate(t *testing.T) {
-	require.NoError(t, push.CheckTemplate("Kode ${code}: $5 {off}"))
+	require.NoError(t, endpoint.CheckTemplate("Kode ${code}: $5 {off}"))
 	for _, bad := range []string{" ", "Hello ${name", "${}", "${a b}", "\xff", strings.Repeat("é", 1601)} {
-		assert.Equal(t, model.InvalidArgument, model.CodeOf(push.CheckTemplate(bad)), bad)
+		assert.Equal(t, model.InvalidArgument, model.CodeOf(endpoint.CheckTemplate(bad)), bad)
 	}
 }
 
@@ -105,10 +107,10 @@ func FuzzEndpoint(f *testing.F) {
 	for _, seed := range []string{"acs:mns:r:1:queues/q", "http://a:b@[::1]:80/?x", "mail:directmail:a@b", "sms:dayu:+1 2345", "push:k"} {
 		f.Add(seed)
 	}
-	f.Fuzz(func(t *testing.T, endpoint string) {
-		if name, ok := push.QueueName(&model.Subscription{SubscriptionSettings: model.SubscriptionSettings{Endpoint: endpoint}}); ok {
+	f.Fuzz(func(t *testing.T, text string) {
+		if name, ok := endpoint.QueueName(&model.Subscription{SubscriptionSettings: model.SubscriptionSettings{Endpoint: text}}); ok {
 			require.NoError(t, model.CheckName(model.QueueKind, name))
-			require.True(t, strings.HasSuffix(strings.TrimSpace(endpoint), ":queues/"+name))
+			require.True(t, strings.HasSuffix(strings.TrimSpace(text), ":queues/"+name))
 		}
 	})
 }

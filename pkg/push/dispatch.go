@@ -9,6 +9,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -70,7 +71,7 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 		return r, nil
 	}
 	r := &route{}
-	if name, ok := QueueName(sub); ok && !sub.Paused && sub.MaxRate == 0 {
+	if name, ok := endpoint.QueueName(sub); ok && !sub.Paused && sub.MaxRate == 0 {
 		var err error
 		if r.queue, err = d.pusher.catalog.Queues.Get(ctx, sub.Account, name); err != nil {
 			return nil, err
@@ -87,7 +88,7 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 // enqueue plans a direct append, unless the queue or the rate refuses. The items of this message
 // start at first.
 func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subscription, r *route, first int) bool {
-	queued, err := enqueued(r.queue, sub, message, d.now)
+	queued, err := endpoint.Enqueued(r.queue, sub, message, d.now)
 	if err != nil || !r.flow.limiter.Allow() {
 		return false
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // wellFor is how long a subscription must be free of trouble before the relay gets it back.
@@ -69,25 +70,25 @@ func (p *Pusher) openBreaker(ctx context.Context, sub *model.Subscription, retry
 	})
 	if err == nil {
 		p.metrics.Add(sub.Account, metric.BreakerTrips, 1)
-		p.log.WarnContext(ctx, "the breaker opened: the endpoint keeps failing", subscriptionAttr(sub))
+		p.log.WarnContext(ctx, "the breaker opened: the endpoint keeps failing", endpoint.LogAttr(sub))
 	}
 	return err
 }
 
 // recordProbe closes the breaker, or keeps it open for longer.
 func (p *Pusher) recordProbe(ctx context.Context, sub *model.Subscription, probe *attempt) error {
-	if probe.postponed {
+	if probe.push.Postponed {
 		return nil
 	}
 	if !probe.unavailable() {
-		p.log.InfoContext(ctx, "the breaker closed: the endpoint answers again", subscriptionAttr(sub))
+		p.log.InfoContext(ctx, "the breaker closed: the endpoint answers again", endpoint.LogAttr(sub))
 	}
 	return p.statuses.update(ctx, sub, func(s *status) {
 		if !probe.unavailable() {
 			s.ProbeGap, s.ProbeAt, s.Closed = 0, time.Time{}, p.now()
 		} else if s.open() { // unless it was reset meanwhile
 			s.ProbeGap = min(2*s.ProbeGap, lastProbeGap)
-			s.ProbeAt = model.CeilMilli(p.now().Add(max(s.ProbeGap, probe.failure.RetryAfter)))
+			s.ProbeAt = model.CeilMilli(p.now().Add(max(s.ProbeGap, probe.push.Failure.RetryAfter)))
 		}
 	})
 }

@@ -42,14 +42,14 @@ type request struct {
 	body string
 }
 
-// endpoint is a receiver on the test's network.
-type endpoint struct {
+// receiver is an endpoint on the test's network.
+type receiver struct {
 	mu       sync.Mutex
 	answer   func(http.ResponseWriter, request)
 	requests []request
 }
 
-func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+func (e *receiver) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	body, _ := io.ReadAll(r.Body)
 	seen := request{Request: r, at: time.Now(), body: string(body)}
 	e.mu.Lock()
@@ -59,19 +59,19 @@ func (e *endpoint) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer(w, seen)
 }
 
-func (e *endpoint) answers(answer func(http.ResponseWriter, request)) {
+func (e *receiver) answers(answer func(http.ResponseWriter, request)) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	e.answer = answer
 }
 
-func (e *endpoint) seen() []request {
+func (e *receiver) seen() []request {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	return slices.Clone(e.requests)
 }
 
-func (e *endpoint) bodies() []string {
+func (e *receiver) bodies() []string {
 	var bodies []string
 	for _, r := range e.seen() {
 		bodies = append(bodies, r.body)
@@ -79,7 +79,7 @@ func (e *endpoint) bodies() []string {
 	return bodies
 }
 
-func (e *endpoint) gaps() []time.Duration {
+func (e *receiver) gaps() []time.Duration {
 	var gaps []time.Duration
 	for seen := e.seen(); len(seen) > 1; seen = seen[1:] {
 		gaps = append(gaps, seen[1].at.Sub(seen[0].at))
@@ -95,7 +95,7 @@ func hang(_ http.ResponseWriter, r request) { <-r.Context().Done() }
 
 // network is DNS and an HTTP server in memory. It opens no socket, whatever address is dialled.
 type network struct {
-	endpoints sync.Map // host name to *endpoint
+	endpoints sync.Map // host name to *receiver
 	answer    atomic.Pointer[netip.Addr]
 	// wire, if set, gets the bytes of every request.
 	wire   *transcript.Buffer
@@ -108,7 +108,7 @@ func newNetwork(tb testing.TB) *network {
 	n.answer.Store(new(netip.MustParseAddr("127.0.0.1")))
 	server := &http.Server{Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		found, _ := n.endpoints.Load(r.Host)
-		found.(*endpoint).ServeHTTP(w, r)
+		found.(*receiver).ServeHTTP(w, r)
 	})}
 	go func() { _ = server.Serve(n) }()
 	tb.Cleanup(func() { require.NoError(tb, server.Shutdown(context.Background())) })
@@ -270,14 +270,14 @@ func mns(format model.Format) edit {
 }
 
 // host puts an endpoint on the network, at NAME.test.
-func (w *world) host(name string, answer func(http.ResponseWriter, request)) *endpoint {
-	e := &endpoint{answer: answer}
+func (w *world) host(name string, answer func(http.ResponseWriter, request)) *receiver {
+	e := &receiver{answer: answer}
 	w.net.endpoints.Store(name+".test", e)
 	return e
 }
 
 // receiver makes an endpoint, and a subscription of the same name that pushes to it.
-func (w *world) receiver(name string, answer func(http.ResponseWriter, request), edits ...edit) *endpoint {
+func (w *world) receiver(name string, answer func(http.ResponseWriter, request), edits ...edit) *receiver {
 	w.t.Helper()
 	e := w.host(name, answer)
 	w.subscribe(name, append([]edit{to("http://" + name + ".test")}, edits...)...)

@@ -15,7 +15,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
@@ -51,7 +51,7 @@ func (r *recorder) sent() (lines []string) {
 }
 
 func providing(sender transport.Provider) func(*broker.Config) {
-	provider := push.Provider{Sender: sender, Accounts: []string{root.Account}}
+	provider := endpoint.Provider{Sender: sender, Accounts: []string{root.Account}}
 	return func(c *broker.Config) { c.Push.Mail, c.Push.SMS, c.Push.Mobile = provider, provider, provider }
 }
 

@@ -1,5 +1,5 @@
-// Package push delivers topics' messages to their subscriptions: formats, signatures, retries,
-// breakers, rate caps and the log of failed attempts.
+// Package push delivers topics' messages to their subscriptions: it schedules the requests, and
+// holds the rules of retries, breakers and rates. Package endpoint sends each push.
 package push
 
 import (
@@ -9,7 +9,6 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
-	"slices"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
@@ -19,14 +18,12 @@ import (
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
 // DefaultMaxRequests is Options.MaxRequests unless it is set.
 const DefaultMaxRequests = 4096
-
-// EveryAccount in Provider.Accounts grants the provider to all accounts.
-const EveryAccount = "*"
 
 // Config is what a Pusher is made of. Now, Log and Metrics may be nil.
 type Config struct {
@@ -51,7 +48,7 @@ type Options struct {
 	Dial     transport.DialFunc
 	TLS      *tls.Config
 
-	Mail, SMS, Mobile Provider
+	Mail, SMS, Mobile endpoint.Provider
 
 	// Relayed lists plain HTTP pushes in the log entry, for Relay, instead of appending them to lanes.
 	Relayed bool
@@ -60,16 +57,10 @@ type Options struct {
 	MaxRequests int
 }
 
-// Provider is a way to send mail, SMS or mobile pushes, and who may spend money on it.
-type Provider struct {
-	// Sender is nil if none is configured.
-	Sender transport.Provider
-	// Accounts holds account IDs, or EveryAccount.
-	Accounts []string
-}
-
 // Pusher delivers pushes. It starts no goroutine that outlives a call.
 type Pusher struct {
+	*endpoint.Endpoints
+
 	lanes   *lane.Keeper
 	catalog *catalog.Catalog
 	agenda  *agenda.Agenda
@@ -78,9 +69,7 @@ type Pusher struct {
 	metrics metric.Recorder
 	options Options
 
-	guard    *transport.Guard
 	client   *transport.Client
-	keys     *keyring
 	statuses statuses
 	journal  journal
 	flows    flows
@@ -100,15 +89,18 @@ func New(config Config) *Pusher {
 	guard := &transport.Guard{Allowed: options.AllowEndpoints, Resolver: options.Resolver, Dial: options.Dial}
 	p := &Pusher{
 		lanes: config.Lanes, catalog: config.Catalog, agenda: config.Agenda, now: config.Now,
-		log:     cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		metrics: cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
-		options: options, guard: guard,
+		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		metrics:  cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
+		options:  options,
 		client:   transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
-		keys:     newKeyring(config.Catalog, config.Now),
 		statuses: statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
 		journal:  journal{catalog.NewTable[journalPage](config.Catalog, "push-attempts")},
 		workers:  workers{limit: options.MaxRequests},
 	}
+	p.Endpoints = endpoint.New(endpoint.Config{
+		Lanes: p.lanes, Catalog: p.catalog, Now: p.now, Log: p.log, PublicURL: options.PublicURL, Guard: guard, Client: p.client,
+		Mail: options.Mail, SMS: options.SMS, Mobile: options.Mobile,
+	})
 	if proxy := httpproxy.FromEnvironment(); proxy.HTTPProxy != "" || proxy.HTTPSProxy != "" {
 		p.log.Warn("HTTP_PROXY and HTTPS_PROXY do not apply to pushes: they connect directly, so that their addresses can be checked")
 	}
@@ -126,23 +118,4 @@ func (p *Pusher) Forget(ctx context.Context, sub *model.Subscription) error {
 // Reset closes the subscription's breaker and forgets the failures that count towards it.
 func (p *Pusher) Reset(ctx context.Context, sub *model.Subscription) error {
 	return p.statuses.update(ctx, sub, func(s *status) { *s = status{Closed: p.now()} })
-}
-
-// provider returns what sends the subscription's mail, SMS or mobile pushes.
-func (p *Pusher) provider(sub *model.Subscription) (transport.Provider, error) {
-	provider, setting := p.options.Mail, "--smtp-url (KURIR_SMTP_URL)"
-	switch sub.Type {
-	case model.SMSEndpoint:
-		provider, setting = p.options.SMS, "--sms-provider (KURIR_SMS_PROVIDER)"
-	case model.MobileEndpoint:
-		provider, setting = p.options.Mobile, "--mobile-provider (KURIR_MOBILE_PROVIDER)"
-	}
-	if provider.Sender == nil {
-		return nil, model.Errorf(model.InvalidEndpoint, "this server has no %s provider; its operator can set %s", sub.Type, setting)
-	}
-	if !slices.Contains(provider.Accounts, sub.Account) && !slices.Contains(provider.Accounts, EveryAccount) {
-		return nil, model.Errorf(model.Forbidden,
-			"the account %s may not use the %s provider; the server's operator can grant it with --%[2]s-accounts", sub.Account, sub.Type)
-	}
-	return provider.Sender, nil
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -110,7 +111,9 @@ func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels ma
 			part = &parcel{sub: subs[i]}
 			parcels[part.sub.ID] = part
 		}
-		part.attempts = append(part.attempts, &attempt{Entry: logged, postponed: true})
+		a := newAttempt(logged)
+		a.push.Postponed = true
+		part.attempts = append(part.attempts, a)
 		part.records = append(part.records, index)
 	}
 	return nil
@@ -132,7 +135,7 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 	troubled := false
 	if current.well() && relayable(sub) {
 		// Whatever keeps a sender from being made, the lane's turn meets too, and reports and retries.
-		if via, err := p.newSender(ctx, sub); err == nil {
+		if via, err := p.NewSender(ctx, sub); err == nil {
 			troubled = p.tryAtOnce(ctx, sub, via, attempts)
 		}
 	}
@@ -140,13 +143,13 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 		return err
 	}
 	if err := p.statuses.update(ctx, sub, func(s *status) { s.Marked = p.now() }); err != nil {
-		p.log.WarnContext(ctx, "cannot mark a troubled subscription", subscriptionAttr(sub), "error", err)
+		p.log.WarnContext(ctx, "cannot mark a troubled subscription", endpoint.LogAttr(sub), "error", err)
 	}
 	return nil
 }
 
 // tryAtOnce sends until the endpoint fails, is slow or is sent too much, and reports whether it was.
-func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via sender, attempts []*attempt) bool {
+func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via endpoint.Sender, attempts []*attempt) bool {
 	ctx, cancel := context.WithTimeout(ctx, relayPatience)
 	defer cancel()
 	var troubled atomic.Bool
@@ -162,13 +165,13 @@ func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via sen
 				troubled.Store(true)
 				return nil
 			}
-			a.postponed = false
-			via.send(ctx, []*attempt{a})
-			if a.failure != nil || a.latency > slowPush {
+			a.push.Postponed = false
+			send(ctx, via, a)
+			if a.push.Failure != nil || a.push.Latency > slowPush {
 				troubled.Store(true)
 			}
-			if a.failure != nil && ctx.Err() != nil && a.latency < sub.Timeout {
-				a.failure, a.postponed = nil, true // cut short by us
+			if a.push.Failure != nil && ctx.Err() != nil && a.push.Latency < sub.Timeout {
+				a.push.Failure, a.push.Postponed = nil, true // cut short by us
 			} else {
 				p.conclude(sub, a)
 			}
@@ -186,7 +189,7 @@ func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, backl
 	var dead []lane.Letter
 	var failures []model.Attempt
 	for _, a := range attempts {
-		if a.failure != nil {
+		if a.push.Failure != nil {
 			failures = append(failures, *a.note.Last)
 			a.Token, a.Received = lane.NewToken(), a.note.Last.At
 		}

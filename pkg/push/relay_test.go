@@ -51,7 +51,7 @@ func (w *world) relay(records []push.Record) time.Duration {
 
 func TestRelayedPushesThatSucceedWriteNothing(t *testing.T) {
 	simulateRelay(t, func(t *testing.T, w *world) {
-		var receivers []*endpoint
+		var receivers []*receiver
 		for i := range 10 {
 			receivers = append(receivers, w.receiver(fmt.Sprint("hook", i), status(200)))
 		}

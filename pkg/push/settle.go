@@ -9,6 +9,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -86,7 +87,7 @@ func (s *settler) settle(ctx context.Context, batch []*attempt) {
 	var dead []lane.Letter
 	for _, a := range batch {
 		notable = notable || !a.delivered() || a.Key != ""
-		if a.failure != nil {
+		if a.push.Failure != nil {
 			s.record(ctx, a.note.Last)
 		}
 		if a.dead() {
@@ -143,6 +144,6 @@ func (p *Pusher) recordFailures(ctx context.Context, sub *model.Subscription, fa
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if err := p.journal.record(ctx, sub, failures); err != nil {
-		p.log.WarnContext(ctx, "cannot write to the attempts log", subscriptionAttr(sub), "error", err)
+		p.log.WarnContext(ctx, "cannot write to the attempts log", endpoint.LogAttr(sub), "error", err)
 	}
 }

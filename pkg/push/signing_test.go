@@ -25,14 +25,14 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/webhook"
 	"github.com/kurir-mq/kurir/test/rig/transcript"
 )
 
 // RoundTrip serves the broker's certificates.
 func (w *world) RoundTrip(r *http.Request) (*http.Response, error) {
-	certificate, err := w.Pusher.Certificate(w.ctx, strings.TrimPrefix(r.URL.String(), publicURL+push.CertificatePath))
+	certificate, err := w.Pusher.Certificate(w.ctx, strings.TrimPrefix(r.URL.String(), publicURL+endpoint.CertificatePath))
 	response := httptest.NewRecorder()
 	_, _ = response.Write(certificate)
 	return response.Result(), err
@@ -105,7 +105,7 @@ func TestReceiverWrittenFromTheMNSDocumentationVerifiesEveryFormat(t *testing.T)
 	simulate(t, func(t *testing.T, w *world) {
 		w.net.wire = &transcript.Buffer{}
 		const body = "a < b & \"é\"\r\n]]>"
-		receivers := map[model.Format]*endpoint{
+		receivers := map[model.Format]*receiver{
 			model.XMLFormat:        w.receiver("XML", status(204), mns(model.XMLFormat)),
 			model.JSONFormat:       w.receiver("JSON", status(204), to("http://JSON.test/a%2Fb?z=1&a=%20"), mns(model.JSONFormat)),
 			model.SimplifiedFormat: w.receiver("SIMPLIFIED", status(204), mns(model.SimplifiedFormat)),
@@ -206,7 +206,7 @@ func TestStandardWebhooksLibraryVerifiesPushesAcrossARotation(t *testing.T) {
 			return accepted
 		}
 		assert.True(t, accepts(old))
-		assert.False(t, accepts(push.NewSecret()))
+		assert.False(t, accepts(endpoint.NewSecret()))
 
 		fresh, err := w.RotateSecret(w.ctx, root, topic, "hook", "", time.Hour)
 		require.NoError(t, err)

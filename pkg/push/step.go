@@ -120,7 +120,7 @@ func (d *drainer) start(ctx context.Context, batch []*attempt) error {
 	sub, watch := d.sub, d.flow.currentBreaker()
 	setup, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	via, err := d.newSender(setup, sub)
+	via, err := d.NewSender(setup, sub)
 	if err != nil {
 		return err
 	}
@@ -137,7 +137,7 @@ func (d *drainer) start(ctx context.Context, batch []*attempt) error {
 	}
 	for first := 0; first < len(batch); first += size {
 		d.requests.Go(func() {
-			via.send(ctx, batch[first:first+size])
+			send(ctx, via, batch[first:first+size]...)
 			for i := first; i < first+size; i++ {
 				d.finish(sub, batch[i], reports[i])
 			}
@@ -170,9 +170,9 @@ func (d *drainer) count(a *attempt, delta int) {
 	d.load.active = time.Now()
 	switch {
 	case delta > 0:
-	case a.failure != nil:
-		d.load.troubled, d.load.retryAfter = d.now(), a.failure.RetryAfter
-	case a.latency > slowPush:
+	case a.push.Failure != nil:
+		d.load.troubled, d.load.retryAfter = d.now(), a.push.Failure.RetryAfter
+	case a.push.Latency > slowPush:
 		d.load.troubled = d.now()
 	default:
 		d.load.succeeded = d.now()

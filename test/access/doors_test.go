@@ -12,7 +12,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/api/rest"
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rocketmqtest"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // outcome is an answer, whatever its protocol.
@@ -190,7 +190,7 @@ func (w *world) hostOperations() (operations []operation) {
 	for _, path := range paths {
 		operations = append(operations, operation{name: "host " + path, call: func(as key) (outcome, string) {
 			verdict, answer := byStatus(w.json(as, "GET "+path, ""))
-			if path == push.CertificatePath && verdict == absent {
+			if path == endpoint.CertificatePath && verdict == absent {
 				verdict = served // it named none
 			}
 			return verdict, answer

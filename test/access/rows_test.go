@@ -3,7 +3,7 @@ package access_test
 import (
 	"strings"
 
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // need is what an operation asks of a key.
@@ -65,7 +65,7 @@ var rows = index(map[string]map[need]string{
 		wholeAccount: "/keys /new/key /keys/{key}/edit /keys/{key}/delete",
 	},
 	"host": {
-		nothing: "/healthz /readyz /v1/openapi.json " + push.CertificatePath,
+		nothing: "/healthz /readyz /v1/openapi.json " + endpoint.CertificatePath,
 		rootKey: "/metrics /v1/backup /debug/pprof",
 	},
 })

@@ -22,6 +22,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -54,7 +55,7 @@ func newRig(t *testing.T, s store.Store) *rig {
 		Now: func() time.Time { return epoch.Add(time.Duration(r.elapsed.Load())) },
 		Push: push.Options{
 			AllowEndpoints: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
-			SMS:            push.Provider{Sender: r, Accounts: []string{root.Account}},
+			SMS:            endpoint.Provider{Sender: r, Accounts: []string{root.Account}},
 			// The stored endpoint cannot name this run's port.
 			Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, network, webhook.Listener.Addr().String())

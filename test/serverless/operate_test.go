@@ -16,7 +16,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	pushendpoint "github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/pkg/wire"
 	"github.com/kurir-mq/kurir/test/rig/lambdatest"
@@ -93,7 +93,7 @@ func TestRefusedSMSIsRedrivenToItsReceiverAlone(t *testing.T) {
 	}))
 	t.Cleanup(gateway.Close)
 	_, c := deploy(t, lambdatest.Options{
-		Settings: fmt.Sprintf(`{"KURIR_SMS_PROVIDER": %q, "KURIR_GATEWAY_SECRET": %q}`, gateway.URL, push.NewSecret()),
+		Settings: fmt.Sprintf(`{"KURIR_SMS_PROVIDER": %q, "KURIR_GATEWAY_SECRET": %q}`, gateway.URL, pushendpoint.NewSecret()),
 	})
 	topic := c.topic()
 	c.put(subscription, object{"type": "sms", "endpoint": "anonymous"})

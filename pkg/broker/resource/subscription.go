@@ -5,12 +5,12 @@ import (
 	"net/url"
 
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // MayFeed keeps a caller from reaching, through a subscription, a queue that it could not send to.
 func MayFeed(who model.Caller, sub *model.Subscription) error {
-	if queue, isQueue := push.QueueName(sub); isQueue {
+	if queue, isQueue := endpoint.QueueName(sub); isQueue {
 		return who.May(model.Produce, queue)
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 	"net/http/httptest"
 	"sync/atomic"
 
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/webhook"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -21,7 +21,7 @@ type receiver struct {
 }
 
 func newReceiver(ctx context.Context, name string, events chan<- event) *receiver {
-	r := &receiver{name: name, verifier: webhook.Verifier{Topic: topicName, Secret: push.NewSecret()}}
+	r := &receiver{name: name, verifier: webhook.Verifier{Topic: topicName, Secret: endpoint.NewSecret()}}
 	r.server = httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
 		r.answer(w, request).report(ctx, events)
 	}))

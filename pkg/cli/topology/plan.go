@@ -8,7 +8,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -160,7 +160,7 @@ func (p *planner) checkLinks(r *resource, change *Change) {
 			p.about(r, key, "dead-letter queues cannot form a loop")
 		}
 	case *wire.SubscriptionSettings:
-		target, _ = push.QueueName(subscriptionOf(s))
+		target, _ = endpoint.QueueName(subscriptionOf(s))
 		key = endpointKey
 	}
 	queue := p.queue(target)
@@ -172,7 +172,7 @@ func (p *planner) checkLinks(r *resource, change *Change) {
 	case queue == nil:
 		p.about(r, key, "the queue %.256q is neither in this file nor on the server", target)
 	case r.Kind == model.SubscriptionKind:
-		if err := push.CheckFit(target, *queue.MaxBytes, *p.file.topicSettings(r.Topic).MaxBytes); err != nil {
+		if err := endpoint.CheckFit(target, *queue.MaxBytes, *p.file.topicSettings(r.Topic).MaxBytes); err != nil {
 			p.about(r, key, "%v", err)
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -43,7 +43,7 @@ func (t *Topology) resolve(ref Ref, given any) (settings any, err error) {
 	case *wire.SubscriptionSettings:
 		sub := subscriptionOf(given)
 		sub.Filter, err = filter.Normalize(sub.Filter)
-		err = cmp.Or(err, sub.Check(), push.CheckSettings(sub))
+		err = cmp.Or(err, sub.Check(), endpoint.CheckSettings(sub))
 		return new(translate.Subscription(sub).SubscriptionSettings), err
 	case *wire.GroupSettings:
 		topicType := model.TopicType(*t.topicSettings(ref.Topic).Type)
@@ -54,7 +54,7 @@ func (t *Topology) resolve(ref Ref, given any) (settings any, err error) {
 		return new(translate.Group(&group).GroupSettings), cmp.Or(err, badStart, group.Check(topicType))
 	default:
 		text := cmp.Or(given.(*wire.TemplateSettings).Text, new(""))
-		return &wire.TemplateSettings{Text: text}, push.CheckTemplate(*text)
+		return &wire.TemplateSettings{Text: text}, endpoint.CheckTemplate(*text)
 	}
 }
 

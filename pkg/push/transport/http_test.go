@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/webhook"
 )
@@ -70,7 +70,7 @@ func TestConnectingEndsWithThePushThatBeganIt(t *testing.T) {
 }
 
 func TestGatewayIsSentSignedNoticesAndCanRefuseForGood(t *testing.T) {
-	secret := push.NewSecret()
+	secret := endpoint.NewSecret()
 	verifier := &webhook.Verifier{Topic: "news", Secret: secret}
 	received := make(chan transport.Notice, 10)
 	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
@@ -95,7 +95,7 @@ func TestGatewayIsSentSignedNoticesAndCanRefuseForGood(t *testing.T) {
 	assert.Equal(t, transport.Notice{ID: "1", Type: model.SMSEndpoint, Topic: "news", To: "+62", Text: "202"}, <-received)
 	assert.Equal(t, transport.Permanent, send(secret, "422").Fault)
 	assert.Equal(t, transport.Unavailable, send(secret, "500").Fault)
-	assert.Equal(t, transport.Unavailable, send(push.NewSecret(), "200").Fault)
+	assert.Equal(t, transport.Unavailable, send(endpoint.NewSecret(), "200").Fault)
 
 	_, err := transport.NewGateway("gateway.test", secret)
 	require.ErrorContains(t, err, "URL")

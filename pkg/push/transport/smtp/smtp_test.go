@@ -24,7 +24,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/push/transport/smtp"
 )
@@ -127,7 +127,7 @@ func send(ctx context.Context, mailer *smtp.Mailer, to string) *transport.Failur
 func TestPublishedMailArrivesOverTLSWithItsSubjectAndHTML(t *testing.T) {
 	s := serve(t, "starttls")
 	b := brokertest.New(t, func(c *broker.Config) {
-		c.Push.Mail = push.Provider{Sender: s.mailer(t, "smtp://ann:p%40ss@HOST?tls=on"), Accounts: []string{push.EveryAccount}}
+		c.Push.Mail = endpoint.Provider{Sender: s.mailer(t, "smtp://ann:p%40ss@HOST?tls=on"), Accounts: []string{endpoint.EveryAccount}}
 	})
 	_, _, err := b.PutTopic(t.Context(), brokertest.Root, "news", broker.Upsert, func(*model.TopicSettings) {})
 	require.NoError(t, err)

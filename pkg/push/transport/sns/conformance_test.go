@@ -22,7 +22,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/push/transport/sns"
 )
@@ -71,7 +71,7 @@ func TestConformanceSMSAndMobilePushesReachMoto(t *testing.T) {
 	publisher, err := sns.New(config(moto), []string{"shop=" + *app.PlatformApplicationArn, "all=" + *everybody.TopicArn})
 	require.NoError(t, err)
 
-	provider := push.Provider{Sender: publisher, Accounts: []string{root.Account}}
+	provider := endpoint.Provider{Sender: publisher, Accounts: []string{root.Account}}
 	b := brokertest.New(t, func(c *broker.Config) { c.Push.SMS, c.Push.Mobile = provider, provider })
 	_, _, err = b.PutTemplate(ctx, root, "otp", "Kode ${code}")
 	require.NoError(t, err)

@@ -1,4 +1,4 @@
-package push
+package endpoint
 
 import (
 	"crypto/md5" //nolint:gosec // MNS's checksum, not a protection

@@ -1,4 +1,4 @@
-package push
+package endpoint
 
 import (
 	"context"
@@ -111,8 +111,8 @@ func fingerprint(data []byte) string {
 }
 
 // Certificate returns a certificate as PEM, or model.NotFound.
-func (p *Pusher) Certificate(ctx context.Context, name string) ([]byte, error) {
-	found, err := p.keys.certificates.Get(ctx, "", name)
+func (e *Endpoints) Certificate(ctx context.Context, name string) ([]byte, error) {
+	found, err := e.keys.certificates.Get(ctx, "", name)
 	if err != nil {
 		return nil, err
 	}
@@ -123,27 +123,27 @@ func (p *Pusher) Certificate(ctx context.Context, name string) ([]byte, error) {
 }
 
 // CertificatePrefix returns what the URLs of the account's certificates, and no others, start with.
-func (p *Pusher) CertificatePrefix(ctx context.Context, account string) (string, error) {
-	return p.certificateURL(ctx, certificateStem(account))
+func (e *Endpoints) CertificatePrefix(ctx context.Context, account string) (string, error) {
+	return e.certificateURL(ctx, certificateStem(account))
 }
 
 // RotateKey gives the account a new RSA key. Earlier certificates are still served.
-func (p *Pusher) RotateKey(ctx context.Context, account string) (certificateURL string, err error) {
-	key, err := p.keys.generate(ctx, account)
+func (e *Endpoints) RotateKey(ctx context.Context, account string) (certificateURL string, err error) {
+	key, err := e.keys.generate(ctx, account)
 	if err != nil {
 		return "", err
 	}
-	if _, err := p.keys.keys.Update(ctx, "", account, func(*signingKey) (*signingKey, error) { return key, nil }); err != nil {
+	if _, err := e.keys.keys.Update(ctx, "", account, func(*signingKey) (*signingKey, error) { return key, nil }); err != nil {
 		return "", err
 	}
-	if err := p.catalog.Propagate(ctx); err != nil {
+	if err := e.catalog.Propagate(ctx); err != nil {
 		return "", err
 	}
-	return p.certificateURL(ctx, key.Certificate)
+	return e.certificateURL(ctx, key.Certificate)
 }
 
-func (p *Pusher) certificateURL(ctx context.Context, name string) (string, error) {
-	base, err := p.options.PublicURL(ctx)
+func (e *Endpoints) certificateURL(ctx context.Context, name string) (string, error) {
+	base, err := e.config.PublicURL(ctx)
 	if err != nil {
 		return "", err
 	}

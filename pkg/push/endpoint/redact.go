@@ -1,4 +1,4 @@
-package push
+package endpoint
 
 import (
 	"cmp"
@@ -16,8 +16,8 @@ const minSecret = 6
 
 const hidden = "[hidden]"
 
-// redact hides the subscription's credentials in text, which an endpoint may have echoed.
-func redact(sub *model.Subscription, text string) string {
+// Redact hides the subscription's credentials in text, which an endpoint may have echoed.
+func Redact(sub *model.Subscription, text string) string {
 	if text == "" {
 		return ""
 	}
@@ -56,6 +56,6 @@ func secretsOf(sub *model.Subscription) []string {
 		}
 	}
 	secrets = slices.DeleteFunc(secrets, func(secret string) bool { return len(secret) < minSecret })
-	slices.SortFunc(secrets, func(a, b string) int { return cmp.Compare(len(b), len(a)) })
+	slices.SortFunc(secrets, func(p, b string) int { return cmp.Compare(len(b), len(p)) })
 	return secrets
 }

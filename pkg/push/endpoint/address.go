@@ -1,10 +1,8 @@
-package push
+package endpoint
 
 import (
-	"net/mail"
 	"net/url"
 	"regexp"
-	"strconv"
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -34,33 +32,21 @@ var endpointPrefixes = []struct {
 	{"push:", model.MobileEndpoint},
 }
 
-// endpoint is where a subscription's messages go.
-type endpoint struct {
+// address is where a subscription's messages go.
+type address struct {
 	kind model.EndpointType
-	// address is a queue name, mail address, phone number or AppKey, or anonymous.
-	address string
-	url     *url.URL
+	// name is a queue name, mail address, phone number or AppKey, or anonymous.
+	name string
+	url  *url.URL
 }
 
-// QueueName returns the queue, in the subscription's own account, that it delivers to.
-func QueueName(sub *model.Subscription) (string, bool) {
-	if sub.Type != model.QueueEndpoint && sub.Type != "" {
-		return "", false
-	}
-	to, err := parseEndpoint(&sub.SubscriptionSettings)
-	if err != nil || to.kind != model.QueueEndpoint {
-		return "", false
-	}
-	return to.address, true
-}
-
-// parseEndpoint's errors never quote a URL, which may hold credentials.
-func parseEndpoint(settings *model.SubscriptionSettings) (to endpoint, err error) {
+// parse's errors never quote a URL, which may hold credentials.
+func parse(settings *model.SubscriptionSettings) (to address, err error) {
 	text := strings.TrimSpace(settings.Endpoint)
 	if text == "" || len(text) > maxEndpointLength {
 		return to, badEndpoint("the endpoint must have 1 to %d characters", maxEndpointLength)
 	}
-	to.kind, to.address = splitEndpoint(text)
+	to.kind, to.name = splitEndpoint(text)
 	if to.kind == "" {
 		to.kind = settings.Type
 	} else if settings.Type != "" && settings.Type != to.kind {
@@ -70,14 +56,14 @@ func parseEndpoint(settings *model.SubscriptionSettings) (to endpoint, err error
 	case model.HTTPEndpoint:
 		to.url, err = parseURL(text, settings.DefaultPath)
 	case model.QueueEndpoint:
-		if err = model.CheckName(model.QueueKind, to.address); err != nil {
+		if err = model.CheckName(model.QueueKind, to.name); err != nil {
 			err = badEndpoint("%v", err)
 		}
 	case model.MailEndpoint, model.SMSEndpoint, model.MobileEndpoint:
-		if to.kind != model.MobileEndpoint && strings.EqualFold(to.address, anonymous) {
-			to.address = anonymous
+		if to.kind != model.MobileEndpoint && strings.EqualFold(to.name, anonymous) {
+			to.name = anonymous
 		} else {
-			to.address, err = parseAddress(to.kind, to.address)
+			to.name, err = parseAddress(to.kind, to.name)
 		}
 	case "":
 		err = badEndpoint("the endpoint must start with http://, https://, acs:mns:{region}:{account}:queues/, " +
@@ -104,46 +90,6 @@ func splitEndpoint(text string) (model.EndpointType, string) {
 		}
 	}
 	return "", text
-}
-
-func parseURL(text, defaultPath string) (*url.URL, error) {
-	parsed, err := url.Parse(text)
-	if err != nil || parsed.Scheme != "http" && parsed.Scheme != "https" || parsed.Hostname() == "" || strings.Contains(text, " ") {
-		return nil, badEndpoint("the endpoint is not a valid http:// or https:// URL")
-	}
-	if port := parsed.Port(); port != "" {
-		if number, err := strconv.ParseUint(port, 10, 16); err != nil || number == 0 {
-			return nil, badEndpoint("the endpoint's port must be between 1 and 65535")
-		}
-	}
-	if strings.HasPrefix(parsed.Path, "/mns-reserverd-") { //nolint:misspell // MNS's own spelling
-		return nil, badEndpoint("paths that start with /mns-reserverd- are reserved")
-	}
-	if parsed.Path == "" {
-		parsed.Path = defaultPath
-	}
-	return parsed, nil
-}
-
-// parseAddress returns the plain form of a mail address, phone number or AppKey.
-func parseAddress(kind model.EndpointType, text string) (string, error) {
-	switch text = strings.TrimSpace(text); kind {
-	case model.MailEndpoint:
-		if address, err := mail.ParseAddress(text); err == nil {
-			return address.Address, nil
-		}
-		return "", badEndpoint("%.64q is not a mail address", text)
-	case model.SMSEndpoint:
-		if number := phoneSpacing.Replace(text); phoneNumber.MatchString(number) {
-			return number, nil
-		}
-		return "", badEndpoint("%.64q is not a phone number such as +628123456789", text)
-	default:
-		if appKey.MatchString(text) {
-			return text, nil
-		}
-		return "", badEndpoint("%.64q is not an AppKey: use up to 128 letters, digits and any of _.-", text)
-	}
 }
 
 func badEndpoint(format string, args ...any) error {
