@@ -7,18 +7,27 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // Pause stops or resumes a subscription's pushes. While it is paused its messages wait.
 func (b *Broker) Pause(ctx context.Context, who model.Caller, topic, name string, paused bool) error {
 	ctx = context.WithoutCancel(ctx) // a subscription that is resumed but not woken stands still
+	var changed bool
 	sub, err := b.changeSubscription(ctx, who, topic, name, func(_ *model.Topic, sub *model.Subscription) error {
-		sub.Paused = paused
+		changed, sub.Paused = sub.Paused != paused, paused
 		return nil
 	})
 	if err != nil {
 		return err
+	}
+	if changed {
+		change := push.Change{Kind: push.Resumed, ByOwner: true}
+		if paused {
+			change.Kind = push.Paused
+		}
+		b.Pusher.RecordChange(ctx, sub, change)
 	}
 	return b.wakeSubscription(ctx, sub, !paused)
 }

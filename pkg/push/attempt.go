@@ -7,7 +7,6 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/lane"
-	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
@@ -29,6 +28,8 @@ type attempt struct {
 	note  lane.PushNote
 	retry bool
 	push  endpoint.Push
+	// outcome is set by conclude.
+	outcome Outcome
 }
 
 func newAttempt(e lane.Entry) *attempt {
@@ -53,39 +54,57 @@ func retryGap(policy model.RetryPolicy, failures int) (time.Duration, bool) {
 	return time.Second << min(failures-1, lastDoubling), failures <= exponentialRetries
 }
 
-// conclude counts a finished attempt, and gives an entry that is not delivered its next state. After
-// a failure, a.note.Last describes it; a zero NextTry there means a dead letter.
+// conclude decides what follows a finished attempt, and gives an entry that is not delivered its next state.
 func (p *Pusher) conclude(sub *model.Subscription, a *attempt) {
-	now := p.now()
+	now, failure := p.now(), a.push.Failure
 	a.note.Served = a.push.Served
+	a.outcome = Outcome{Entry: a.ID, Message: &a.Message, Endpoint: shownEndpoint(sub), Attempt: model.Attempt{
+		At: now.Add(-a.push.Latency), MessageID: a.Message.ID, Number: a.Attempts + 1, Latency: a.push.Latency,
+	}}
+	made := &a.outcome.Attempt
 	switch {
 	case a.push.Postponed:
-		a.Retry(now.Add(time.Second), a.note)
-	case a.push.Failure == nil:
-		p.metrics.Observe(sub.Account, metric.PushLatency, a.push.Latency)
-		p.metrics.Observe(sub.Account, metric.PushLag, now.Sub(a.Message.Due))
-		p.metrics.Add(sub.Account, metric.Pushed, 1)
-		return
+		a.outcome.Result, made.NextTry = Postponed, now.Add(time.Second)
+		a.Retry(made.NextTry, a.note)
+	case failure == nil:
+		a.outcome.Result = Delivered
+		made.Status, made.Response = a.push.Answer.Status, presentable(sub, a.push.Answer.Response)
 	default:
-		p.metrics.Observe(sub.Account, metric.PushLatency, a.push.Latency)
-		p.metrics.Add(sub.Account, metric.PushFailed, 1)
 		a.Attempts++
-		a.note.Last = &model.Attempt{
-			At: now.Add(-a.push.Latency), MessageID: a.Message.ID, Number: a.Attempts, Status: a.push.Failure.Status, Latency: a.push.Latency,
-			Error: presentable(sub, a.push.Failure.Reason), Response: presentable(sub, a.push.Failure.Response),
-		}
+		made.Status, made.Error, made.Response = failure.Status, presentable(sub, failure.Reason), presentable(sub, failure.Response)
 		gap, again := retryGap(sub.Retry, a.Attempts)
-		next := model.CeilMilli(now.Add(max(gap, a.push.Failure.RetryAfter)))
-		if again && a.push.Failure.Fault != transport.Permanent && next.Before(a.Message.Expires) {
-			a.note.Last.NextTry = next
+		next := model.CeilMilli(now.Add(max(gap, failure.RetryAfter)))
+		a.outcome.Result = Dead
+		if again && failure.Fault != transport.Permanent && next.Before(a.Message.Expires) {
+			a.outcome.Result, made.NextTry = Retrying, next
 		}
+		a.note.Last = made
 		a.Retry(next, a.note)
 	}
 }
 
-func (a *attempt) delivered() bool { return a.push.Failure == nil && !a.push.Postponed }
+// outcomesOf returns the outcomes of the attempts that were made. If what follows them could not be
+// stored, only the deliveries stand.
+func outcomesOf(attempts []*attempt, stored bool) []Outcome {
+	outcomes := make([]Outcome, 0, len(attempts))
+	for _, a := range attempts {
+		if a.delivered() || stored && a.outcome.Result != "" {
+			outcomes = append(outcomes, a.outcome)
+		}
+	}
+	return outcomes
+}
 
-func (a *attempt) dead() bool { return a.push.Failure != nil && a.note.Last.NextTry.IsZero() }
+func shownEndpoint(sub *model.Subscription) string {
+	if !strings.Contains(sub.Endpoint, "@") {
+		return sub.Endpoint // it has nothing to mask, which saves parsing it for every push
+	}
+	return model.MaskEndpoint(sub.Endpoint)
+}
+
+func (a *attempt) delivered() bool { return a.outcome.Result == Delivered }
+
+func (a *attempt) dead() bool { return a.outcome.Result == Dead }
 
 // change returns what stores the outcome of a concluded attempt that is not dead.
 func (a *attempt) change() store.Change {

@@ -7,7 +7,6 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/lane"
-	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -21,17 +20,19 @@ type Dispatch struct {
 
 	routes map[model.ID]*route
 	items  []store.Item
-	direct int
 	tasks  []agenda.Task
 	due    time.Time
 }
 
 // route is what a Dispatch has learnt about one subscription.
 type route struct {
+	sub *model.Subscription
 	// queue is set if messages may be appended to it directly.
 	queue *model.Queue
 	flow  *flow
 	armed bool
+	// delivered are the direct appends, which succeed with the publish.
+	delivered []Outcome
 }
 
 // NewDispatch starts the plan of a publish made at now.
@@ -50,7 +51,7 @@ func (d *Dispatch) Add(ctx context.Context, item *store.Item, message *model.Mes
 		case err != nil:
 			return err
 		case plain && r.queue != nil && d.enqueue(item.ID, message, sub, r, first):
-			d.direct++
+			r.delivered = append(r.delivered, d.delivery(item.ID, message, sub))
 		case plain && d.pusher.options.Relayed && relayable(sub):
 			item.Log.Relay = appendRecipient(item.Log.Relay, sub)
 		default:
@@ -70,7 +71,7 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 	if r := d.routes[sub.ID]; r != nil {
 		return r, nil
 	}
-	r := &route{}
+	r := &route{sub: sub}
 	if name, ok := endpoint.QueueName(sub); ok && !sub.Paused && sub.MaxRate == 0 {
 		var err error
 		if r.queue, err = d.pusher.catalog.Queues.Get(ctx, sub.Account, name); err != nil {
@@ -107,13 +108,22 @@ func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subsc
 	return true
 }
 
+func (d *Dispatch) delivery(id model.ID, message *model.Message, sub *model.Subscription) Outcome {
+	return Outcome{
+		Entry: id, Message: message, Endpoint: sub.Endpoint, Result: Delivered,
+		Attempt: model.Attempt{At: d.now, MessageID: message.ID, Number: 1},
+	}
+}
+
 // Items returns what must be appended together with the published items.
 func (d *Dispatch) Items() []store.Item { return d.items }
 
 // Arm starts the pushes. Call it after the Append, and before answering.
 func (d *Dispatch) Arm(ctx context.Context) error {
-	if d.direct > 0 {
-		d.pusher.metrics.Add(d.topic.Account, metric.Pushed, d.direct)
+	for _, r := range d.routes {
+		if len(r.delivered) > 0 {
+			d.pusher.recordOutcomes(ctx, r.sub, r.delivered)
+		}
 	}
 	if len(d.tasks) == 0 {
 		return nil

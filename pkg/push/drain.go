@@ -66,6 +66,7 @@ type load struct {
 	// succeeded and troubled are when a push last arrived promptly, and when one did not.
 	succeeded, troubled time.Time
 	retryAfter          time.Duration
+	reason              string
 }
 
 // Drain is the agenda.Handler of TaskKind: it pushes what is due in one subscription's lane.

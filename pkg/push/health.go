@@ -5,9 +5,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/lane"
-	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // wellFor is how long a subscription must be free of trouble before the relay gets it back.
@@ -25,7 +23,7 @@ func (d *drainer) shareHealth(ctx context.Context) (err error) {
 	d.flow.breakerClosed(d.status.Closed)
 	switch seen, marked := d.snapshot(), d.status.Marked; {
 	case d.flow.currentBreaker().tripped():
-		if err = d.openBreaker(ctx, d.sub, seen.retryAfter); err == nil {
+		if err = d.openBreaker(ctx, d.sub, seen.retryAfter, seen.reason); err == nil {
 			d.flow.resetBreaker()
 		}
 	case !marked.IsZero() && seen.succeeded.Sub(marked) >= wellFor && seen.succeeded.Sub(seen.troubled) >= wellFor:
@@ -64,13 +62,12 @@ func (d *drainer) probe(ctx context.Context) (bool, error) {
 }
 
 // openBreaker stops the subscription's pushes until the first probe.
-func (p *Pusher) openBreaker(ctx context.Context, sub *model.Subscription, retryAfter time.Duration) error {
+func (p *Pusher) openBreaker(ctx context.Context, sub *model.Subscription, retryAfter time.Duration, reason string) error {
 	err := p.statuses.update(ctx, sub, func(s *status) {
 		s.ProbeGap, s.ProbeAt = firstProbeGap, model.CeilMilli(p.now().Add(max(firstProbeGap, retryAfter)))
 	})
 	if err == nil {
-		p.metrics.Add(sub.Account, metric.BreakerTrips, 1)
-		p.log.WarnContext(ctx, "the breaker opened: the endpoint keeps failing", endpoint.LogAttr(sub))
+		p.RecordChange(ctx, sub, Change{Kind: BreakerOpened, Reason: reason})
 	}
 	return err
 }
@@ -80,10 +77,9 @@ func (p *Pusher) recordProbe(ctx context.Context, sub *model.Subscription, probe
 	if probe.push.Postponed {
 		return nil
 	}
-	if !probe.unavailable() {
-		p.log.InfoContext(ctx, "the breaker closed: the endpoint answers again", endpoint.LogAttr(sub))
-	}
-	return p.statuses.update(ctx, sub, func(s *status) {
+	var closed bool
+	err := p.statuses.update(ctx, sub, func(s *status) {
+		closed = s.open() && !probe.unavailable()
 		if !probe.unavailable() {
 			s.ProbeGap, s.ProbeAt, s.Closed = 0, time.Time{}, p.now()
 		} else if s.open() { // unless it was reset meanwhile
@@ -91,4 +87,8 @@ func (p *Pusher) recordProbe(ctx context.Context, sub *model.Subscription, probe
 			s.ProbeAt = model.CeilMilli(p.now().Add(max(s.ProbeGap, probe.push.Failure.RetryAfter)))
 		}
 	})
+	if err == nil && closed {
+		p.RecordChange(ctx, sub, Change{Kind: BreakerClosed})
+	}
+	return err
 }

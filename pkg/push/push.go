@@ -72,6 +72,7 @@ type Pusher struct {
 	client   *transport.Client
 	statuses statuses
 	journal  journal
+	unlogged unlogged
 	flows    flows
 	workers  workers
 }
@@ -95,6 +96,7 @@ func New(config Config) *Pusher {
 		client:   transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
 		statuses: statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
 		journal:  journal{catalog.NewTable[journalPage](config.Catalog, "push-attempts")},
+		unlogged: unlogged{writers: map[model.ID]*journalWriter{}},
 		workers:  workers{limit: options.MaxRequests},
 	}
 	p.Endpoints = endpoint.New(endpoint.Config{
@@ -117,5 +119,10 @@ func (p *Pusher) Forget(ctx context.Context, sub *model.Subscription) error {
 
 // Reset closes the subscription's breaker and forgets the failures that count towards it.
 func (p *Pusher) Reset(ctx context.Context, sub *model.Subscription) error {
-	return p.statuses.update(ctx, sub, func(s *status) { *s = status{Closed: p.now()} })
+	var wasOpen bool
+	err := p.statuses.update(ctx, sub, func(s *status) { wasOpen, *s = s.open(), status{Closed: p.now()} })
+	if err == nil && wasOpen {
+		p.RecordChange(ctx, sub, Change{Kind: BreakerClosed, ByOwner: true})
+	}
+	return err
 }

@@ -139,7 +139,10 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 			troubled = p.tryAtOnce(ctx, sub, via, attempts)
 		}
 	}
-	if err := p.leaveToLane(ctx, sub, backlog, attempts); err != nil || !troubled {
+	err = p.leaveToLane(ctx, sub, backlog, attempts)
+	p.recordOutcomes(ctx, sub, outcomesOf(attempts, err == nil))
+	p.flushOutcomes(sub)
+	if err != nil || !troubled {
 		return err
 	}
 	if err := p.statuses.update(ctx, sub, func(s *status) { s.Marked = p.now() }); err != nil {
@@ -187,10 +190,8 @@ func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, backl
 	now := p.now()
 	var items []store.Item
 	var dead []lane.Letter
-	var failures []model.Attempt
 	for _, a := range attempts {
 		if a.push.Failure != nil {
-			failures = append(failures, *a.note.Last)
 			a.Token, a.Received = lane.NewToken(), a.note.Last.At
 		}
 		if a.dead() {
@@ -209,6 +210,5 @@ func (p *Pusher) leaveToLane(ctx context.Context, sub *model.Subscription, backl
 			return err
 		}
 	}
-	p.recordFailures(ctx, sub, failures)
 	return backlog.DeadLetter(ctx, dead)
 }

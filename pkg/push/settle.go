@@ -9,15 +9,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/store"
-)
-
-const (
-	// journalGap spaces the writes to a subscription's attempts log.
-	journalGap = 250 * time.Millisecond
-	// maxUnrecorded is the most failures that wait for the log. In a storm the oldest are left out.
-	maxUnrecorded = journalSlots * fullPage
 )
 
 // settler stores the outcomes of a turn's attempts. Those that end during one write share the next.
@@ -35,18 +27,12 @@ type settler struct {
 	// err and soonest belong to the settling goroutine.
 	err     error
 	soonest time.Time
-
-	recording sync.WaitGroup
-	stopped   chan struct{}
-	mu        sync.Mutex
-	failures  []model.Attempt
-	recorder  bool
 }
 
 func startSettler(ctx context.Context, p *Pusher, sub *model.Subscription, backlog *lane.Lane) *settler {
 	s := &settler{
 		Pusher: p, sub: sub, backlog: backlog, soonest: store.Never,
-		outcomes: make(chan *attempt, model.MaxBatch), changed: make(chan struct{}, 1), stopped: make(chan struct{}),
+		outcomes: make(chan *attempt, model.MaxBatch), changed: make(chan struct{}, 1),
 	}
 	s.settling.Go(func() {
 		for a := range s.outcomes {
@@ -73,8 +59,7 @@ func (s *settler) failed() bool { return s.broken.Load() }
 func (s *settler) stop() (time.Time, error) {
 	close(s.outcomes)
 	s.settling.Wait()
-	close(s.stopped)
-	s.recording.Wait()
+	s.flushOutcomes(s.sub)
 	return s.soonest, s.err
 }
 
@@ -87,9 +72,6 @@ func (s *settler) settle(ctx context.Context, batch []*attempt) {
 	var dead []lane.Letter
 	for _, a := range batch {
 		notable = notable || !a.delivered() || a.Key != ""
-		if a.push.Failure != nil {
-			s.record(ctx, a.note.Last)
-		}
 		if a.dead() {
 			dead = append(dead, a.letter())
 			continue
@@ -98,52 +80,17 @@ func (s *settler) settle(ctx context.Context, batch []*attempt) {
 			s.soonest = model.Earlier(s.soonest, a.Due)
 		}
 	}
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
+	storing, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
-	_, err := s.backlog.Apply(ctx, changes)
+	_, err := s.backlog.Apply(storing, changes)
 	// An outcome that is not stored is tried again when its lease lapses.
-	if err = errors.Join(err, s.backlog.DeadLetter(ctx, dead)); err != nil {
+	if err = errors.Join(err, s.backlog.DeadLetter(storing, dead)); err != nil {
 		s.err = err
 		s.broken.Store(true)
 	}
-	if s.pending.Add(-int64(len(batch))); notable || err != nil {
+	s.recordOutcomes(ctx, s.sub, outcomesOf(batch, err == nil))
+	s.pending.Add(-int64(len(batch)))
+	if notable || err != nil {
 		signal(s.changed)
-	}
-}
-
-// record has a failure logged in the background, so that the log never slows the pushes.
-func (s *settler) record(ctx context.Context, failure *model.Attempt) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	s.failures = append(s.failures[max(len(s.failures)-maxUnrecorded+1, 0):], *failure)
-	if s.recorder {
-		return
-	}
-	s.recorder = true
-	s.recording.Go(func() {
-		for failures := s.takeFailures(); len(failures) > 0; failures = s.takeFailures() {
-			s.recordFailures(ctx, s.sub, failures)
-			select {
-			case <-time.After(journalGap):
-			case <-s.stopped:
-			}
-		}
-	})
-}
-
-func (s *settler) takeFailures() []model.Attempt {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	failures := s.failures
-	s.failures, s.recorder = nil, len(failures) > 0
-	return failures
-}
-
-// recordFailures writes to the attempts log. No push depends on it, so an error is only logged.
-func (p *Pusher) recordFailures(ctx context.Context, sub *model.Subscription, failures []model.Attempt) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := p.journal.record(ctx, sub, failures); err != nil {
-		p.log.WarnContext(ctx, "cannot write to the attempts log", endpoint.LogAttr(sub), "error", err)
 	}
 }

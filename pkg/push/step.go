@@ -171,7 +171,7 @@ func (d *drainer) count(a *attempt, delta int) {
 	switch {
 	case delta > 0:
 	case a.push.Failure != nil:
-		d.load.troubled, d.load.retryAfter = d.now(), a.push.Failure.RetryAfter
+		d.load.troubled, d.load.retryAfter, d.load.reason = d.now(), a.push.Failure.RetryAfter, a.outcome.Attempt.Error
 	case a.push.Latency > slowPush:
 		d.load.troubled = d.now()
 	default:

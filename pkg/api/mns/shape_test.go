@@ -13,7 +13,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/mnssign"
-	"github.com/kurir-mq/kurir/pkg/push"
+	pushendpoint "github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
@@ -173,7 +173,7 @@ func (silentProvider) Send(context.Context, *transport.Notice) error { return ni
 func TestMailAndSMSSubscriptionsNeedNoFormat(t *testing.T) {
 	t.Parallel()
 	d := newDoor(t, func(config *broker.Config) {
-		provider := push.Provider{Sender: silentProvider{}, Accounts: []string{push.EveryAccount}}
+		provider := pushendpoint.Provider{Sender: silentProvider{}, Accounts: []string{pushendpoint.EveryAccount}}
 		config.Push.Mail, config.Push.SMS = provider, provider
 	})
 	for name, c := range map[string]struct{ endpoint, format string }{

@@ -9,7 +9,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 type pushSettings = model.SubscriptionSettings
@@ -77,7 +77,7 @@ func withDefaultFormat(edit func(*pushSettings)) func(*pushSettings) {
 		s.Format = ""
 		edit(s)
 		probe := model.Subscription{SubscriptionSettings: *s}
-		_ = push.CheckSettings(&probe) // for the type; the broker reports what is wrong
+		_ = endpoint.CheckSettings(&probe) // for the type; the broker reports what is wrong
 		if probe.Type == model.MailEndpoint || probe.Type == model.SMSEndpoint {
 			usual = model.SimplifiedFormat
 		}

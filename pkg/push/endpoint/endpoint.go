@@ -60,6 +60,8 @@ type Push struct {
 
 	// Failure is nil if the message arrived or the push was postponed.
 	Failure *transport.Failure
+	// Answer is set if an HTTP endpoint took the message.
+	Answer  transport.Answer
 	Latency time.Duration
 	// Postponed says that the push is not done through no fault of the endpoint. It spends no attempt.
 	Postponed bool

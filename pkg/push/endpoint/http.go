@@ -166,7 +166,7 @@ func (s *httpSender) Send(ctx context.Context, batch []*Push) {
 			continue
 		}
 		started := time.Now()
-		p.Failure = s.client.Post(ctx, s.sub.Timeout, s.url, header, body)
+		p.Answer, p.Failure = s.client.Post(ctx, s.sub.Timeout, s.url, header, body)
 		p.Latency = time.Since(started)
 	}
 }

@@ -44,7 +44,7 @@ func (g *Gateway) Send(ctx context.Context, notice *Notice) error {
 	}
 	header := http.Header{"Content-Type": {"application/json"}, "User-Agent": {"kurir"}, webhook.TopicHeader: {notice.Topic}}
 	webhook.SetSignature(header, notice.ID, time.Now(), body, g.secret)
-	failure := g.client.Post(ctx, model.MaxPushTimeout, g.url, header, body)
+	_, failure := g.client.Post(ctx, model.MaxPushTimeout, g.url, header, body)
 	if failure == nil {
 		return nil
 	}

@@ -17,7 +17,7 @@ import (
 const (
 	// MaxRetryAfter is the longest that a receiver can ask to be left alone.
 	MaxRetryAfter = time.Hour
-	// MaxResponse is how much of an answer's body a Failure keeps.
+	// MaxResponse is how much of an answer's body is kept.
 	MaxResponse = 256
 
 	maxHeaderBytes = 32 << 10
@@ -47,8 +47,15 @@ func NewClient(dial DialFunc, config *tls.Config, maxIdle int) *Client {
 // Close closes the connections that are not in use.
 func (c *Client) Close() { c.transport.CloseIdleConnections() }
 
-// Post sends one request, and returns nil if the answer is 2xx. It takes over header.
-func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, header http.Header, body []byte) *Failure {
+// Answer is what a receiver said to a push that it took.
+type Answer struct {
+	Status int
+	// Response is the start of the body.
+	Response string
+}
+
+// Post sends one request, which fails unless the answer is 2xx. It takes over header.
+func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, header http.Header, body []byte) (Answer, *Failure) {
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	deadline, _ := ctx.Deadline()
@@ -73,7 +80,7 @@ func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, h
 	request.Body, _ = request.GetBody()
 	response, err := c.transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
-		return AsFailure(err)
+		return Answer{}, AsFailure(err)
 	}
 	defer response.Body.Close()
 
@@ -83,12 +90,13 @@ func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, h
 		defer time.AfterFunc(maxBodyTime, cancel).Stop()
 		answer, _ = io.ReadAll(io.LimitReader(response.Body, maxBodyBytes)) // the status has decided already
 	}
+	start := string(answer[:min(len(answer), MaxResponse)])
 	if response.StatusCode/100 == 2 {
-		return nil
+		return Answer{Status: response.StatusCode, Response: start}, nil
 	}
 	failure := refusal(response)
-	failure.Response = string(answer[:min(len(answer), MaxResponse)])
-	return failure
+	failure.Response = start
+	return Answer{}, failure
 }
 
 func refusal(response *http.Response) *Failure {

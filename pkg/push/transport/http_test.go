@@ -31,11 +31,12 @@ func TestHTTPSNeedsATrustedCertificate(t *testing.T) {
 	to, err := url.Parse(server.URL)
 	require.NoError(t, err)
 
-	failure := transport.NewClient(nil, nil, 1).Post(t.Context(), time.Minute, to, http.Header{}, nil)
+	_, failure := transport.NewClient(nil, nil, 1).Post(t.Context(), time.Minute, to, http.Header{}, nil)
 	require.NotNil(t, failure)
 	assert.Contains(t, failure.Reason, "certificate")
 	trusting := transport.NewClient(nil, server.Client().Transport.(*http.Transport).TLSClientConfig, 1)
-	assert.Nil(t, trusting.Post(t.Context(), time.Minute, to, http.Header{}, nil))
+	_, failure = trusting.Post(t.Context(), time.Minute, to, http.Header{}, nil)
+	assert.Nil(t, failure)
 }
 
 func TestConnectingEndsWithThePushThatBeganIt(t *testing.T) {
@@ -57,7 +58,7 @@ func TestConnectingEndsWithThePushThatBeganIt(t *testing.T) {
 				return ours, nil
 			}, nil, 1)
 			defer client.Close()
-			failure := client.Post(t.Context(), time.Second, &url.URL{Scheme: scheme, Host: "silent.test"}, http.Header{}, nil)
+			_, failure := client.Post(t.Context(), time.Second, &url.URL{Scheme: scheme, Host: "silent.test"}, http.Header{}, nil)
 			assert.Equal(t, "timed out waiting for an answer", failure.Reason)
 			select {
 			case at := <-ended:
