@@ -18,7 +18,7 @@ type settingFlags[S any] struct {
 
 // declareFlags readies the settingFlags in a tree of commands, which kong must not see before.
 func declareFlags(command reflect.Value) {
-	if flags, is := command.Addr().Interface().(interface{ declare() }); is {
+	if flags, is := reflect.TypeAssert[interface{ declare() }](command.Addr()); is {
 		flags.declare()
 	}
 	for field, value := range command.Fields() {

@@ -44,7 +44,7 @@ const (
 
 var errDamaged = errors.New("a stored message is damaged")
 
-// Encode returns the stored form of a message.
+// Encode returns the stored form of a message. Generated code takes twice as long: see BenchmarkCodec.
 func Encode(m *model.Message) []byte {
 	b := make([]byte, 0, len(m.Body)+128)
 	b = appendText(b, fieldID, m.ID)

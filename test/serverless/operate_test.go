@@ -129,9 +129,9 @@ func TestWhatHasExpiredIsNotDeliveredThoughItIsStillStored(t *testing.T) {
 	require.Len(t, got, 1)
 	assert.Equal(t, "new", got[0].Body)
 
-	c.awaitStatus("the expired push to become a dead letter", oneDeadLetter)
 	c.send(topic, "new")
 	c.post(subscription+"/resume", nil)
+	c.awaitStatus("the expired push to become a dead letter", oneDeadLetter)
 	e.await(t, "new", 1)
 	require.Empty(t, e.times("old"))
 	c.post(subscription+"/redrive", object{})

@@ -78,7 +78,7 @@ func parseYes(typed string) (bool, error) { return typed == yesNo(true), nil }
 
 func parseNumbers(typed string) ([]int64, error) {
 	numbers := []int64{}
-	for _, word := range strings.Fields(strings.ReplaceAll(typed, ",", " ")) {
+	for word := range strings.FieldsSeq(strings.ReplaceAll(typed, ",", " ")) {
 		n, err := parseNumber(word)
 		if err != nil {
 			return nil, err

@@ -152,7 +152,6 @@ func (c *consumer) alive() bool {
 	return !c.gone && (c.streams > 0 || time.Now().Before(c.trustedUntil))
 }
 
-// noteKind notes what kind of consumer this is.
 func (c *consumer) noteKind(kind rmqpb.ClientType) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
