@@ -105,6 +105,12 @@ linters:
             - { pkg: github.com/kurir-mq/kurir/pkg/api, desc: the core knows no door }
             - { pkg: github.com/kurir-mq/kurir/pkg/app, desc: the core knows no wiring }
             - { pkg: github.com/kurir-mq/kurir/pkg/cli$, desc: the core knows no command }
+        topology:
+          files: ["**/pkg/cli/topology/**", "**/pkg/api/translate/*.go", "**/pkg/api/setting/**", "!$test"]
+          deny:
+            - { pkg: github.com/kurir-mq/kurir/pkg/api$, desc: topology files are checked without a server }
+            - { pkg: github.com/kurir-mq/kurir/pkg/broker, desc: topology files are checked without a server }
+            - { pkg: github.com/kurir-mq/kurir/pkg/push$, desc: topology files are checked without the push engine }
         lambda:
           files: ["**/functions/**", "**/pkg/app/serverless/**", "!$test"]
           deny:

@@ -4,6 +4,7 @@ import (
 	"cmp"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -22,10 +23,10 @@ func putGroup(c *call, mode broker.PutMode, in *wire.GroupSettings) (wire.Group,
 	return translate.Group(group), created, nil
 }
 
-func getGroup(c *call) (*wire.Group, error) { return getResource(c, translate.GroupStanding) }
+func getGroup(c *call) (*wire.Group, error) { return getResource(c, status.Group) }
 
 func listGroups(c *call) (wire.Page[wire.Group], error) {
-	return listResources(c, ofTopic(c, c.broker.Groups.List), translate.Group, translate.GroupStanding)
+	return listResources(c, ofTopic(c, c.broker.Groups.List), translate.Group, status.Group)
 }
 
 func deleteGroup(c *call) error {

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -14,10 +15,10 @@ func putQueue(c *call, mode broker.PutMode, in *wire.QueueSettings) (wire.Queue,
 	return translate.Queue(queue), created, nil
 }
 
-func getQueue(c *call) (*wire.Queue, error) { return getResource(c, translate.QueueStanding) }
+func getQueue(c *call) (*wire.Queue, error) { return getResource(c, status.Queue) }
 
 func listQueues(c *call) (wire.Page[wire.Queue], error) {
-	return listResources(c, c.broker.Queues, translate.Queue, translate.QueueStanding)
+	return listResources(c, c.broker.Queues, translate.Queue, status.Queue)
 }
 
 func deleteQueue(c *call) error { return c.broker.DeleteQueue(c.Context(), c.who, c.ref().Name) }

@@ -2,6 +2,7 @@ package rest
 
 import (
 	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -23,11 +24,11 @@ func putSubscription(c *call, mode broker.PutMode, in *wire.SubscriptionSettings
 }
 
 func getSubscription(c *call) (*wire.Subscription, error) {
-	return getResource(c, translate.SubscriptionStanding)
+	return getResource(c, status.Subscription)
 }
 
 func listSubscriptions(c *call) (wire.Page[wire.Subscription], error) {
-	return listResources(c, ofTopic(c, c.broker.Subscriptions), translate.Subscription, translate.SubscriptionStanding)
+	return listResources(c, ofTopic(c, c.broker.Subscriptions), translate.Subscription, status.Subscription)
 }
 
 func deleteSubscription(c *call) error {
@@ -42,7 +43,7 @@ func listAttempts(c *call) (wire.Page[wire.Attempt], error) {
 	}
 	ref := c.ref()
 	attempts, next, err := c.broker.Inspector.Attempts(c.Context(), c.who, ref.Topic, ref.Name, page)
-	return wire.Page[wire.Attempt]{Items: convert(attempts, translate.Attempt), NextCursor: next}, err
+	return wire.Page[wire.Attempt]{Items: convert(attempts, status.Attempt), NextCursor: next}, err
 }
 
 func setPaused(paused bool) func(*call, *none) (none, error) {

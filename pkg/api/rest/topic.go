@@ -2,6 +2,7 @@ package rest
 
 import (
 	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -14,10 +15,10 @@ func putTopic(c *call, mode broker.PutMode, in *wire.TopicSettings) (wire.Topic,
 	return translate.Topic(topic), created, nil
 }
 
-func getTopic(c *call) (*wire.Topic, error) { return getResource(c, translate.TopicStanding) }
+func getTopic(c *call) (*wire.Topic, error) { return getResource(c, status.Topic) }
 
 func listTopics(c *call) (wire.Page[wire.Topic], error) {
-	return listResources(c, c.broker.Topics, translate.Topic, translate.TopicStanding)
+	return listResources(c, c.broker.Topics, translate.Topic, status.Topic)
 }
 
 func deleteTopic(c *call) error { return c.broker.DeleteTopic(c.Context(), c.who, c.ref().Name) }

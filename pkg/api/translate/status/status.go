@@ -1,46 +1,49 @@
-package translate
+// Package status is the part of translate that shows how resources are doing. It is apart because it
+// needs the broker, which topology files must do without.
+package status
 
 import (
 	"cmp"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
-// QueueStanding shows a queue with its status.
-func QueueStanding(s *inspect.Standing) wire.Queue {
-	shown := Queue(s.Queue)
-	shown.Status = new(status(s))
+// Queue shows a queue with its status.
+func Queue(s *inspect.Standing) wire.Queue {
+	shown := translate.Queue(s.Queue)
+	shown.Status = new(backlogs(s))
 	return shown
 }
 
-// TopicStanding shows a topic with its status.
-func TopicStanding(s *inspect.Standing) wire.Topic {
-	shown := Topic(s.Topic)
+// Topic shows a topic with its status.
+func Topic(s *inspect.Standing) wire.Topic {
+	shown := translate.Topic(s.Topic)
 	shown.Status = &wire.TopicStatus{Retained: counts(s.Backlog)}
 	return shown
 }
 
-// GroupStanding shows a group with its status.
-func GroupStanding(s *inspect.Standing) wire.Group {
-	shown := Group(s.Group)
+// Group shows a group with its status.
+func Group(s *inspect.Standing) wire.Group {
+	shown := translate.Group(s.Group)
 	shown.Status = &wire.GroupStatus{
-		Status: status(s), Filling: len(s.Group.Backfills) > 0, BadFilter: s.Filters.BadFilter, BadFilterAt: s.Filters.BadFilterAt,
+		Status: backlogs(s), Filling: len(s.Group.Backfills) > 0, BadFilter: s.Filters.BadFilter, BadFilterAt: s.Filters.BadFilterAt,
 		FilterConflicts: make([]wire.FilterConflict, len(s.Filters.Rivals)),
 	}
 	for i, rival := range s.Filters.Rivals {
-		shown.Status.FilterConflicts[i] = wire.FilterConflict{Filter: *Filter(rival.Filter), Since: rival.Since, Last: rival.Last}
+		shown.Status.FilterConflicts[i] = wire.FilterConflict{Filter: *translate.Filter(rival.Filter), Since: rival.Since, Last: rival.Last}
 	}
 	return shown
 }
 
-// SubscriptionStanding shows a subscription with its status.
-func SubscriptionStanding(s *inspect.Standing) wire.Subscription {
-	shown := Subscription(s.Subscription)
+// Subscription shows a subscription with its status.
+func Subscription(s *inspect.Standing) wire.Subscription {
+	shown := translate.Subscription(s.Subscription)
 	shown.Status = &wire.SubscriptionStatus{
-		Status: status(s), Breaker: string(cmp.Or(s.Health.Breaker, model.BreakerClosed)), ProbeAt: s.Health.ProbeAt.UTC(),
+		Status: backlogs(s), Breaker: string(cmp.Or(s.Health.Breaker, model.BreakerClosed)), ProbeAt: s.Health.ProbeAt.UTC(),
 	}
 	if s.Health.LastFailure != nil {
 		shown.Status.LastError = new(Attempt(*s.Health.LastFailure))
@@ -56,7 +59,7 @@ func Attempt(a model.Attempt) wire.Attempt {
 	}
 }
 
-func status(s *inspect.Standing) wire.Status {
+func backlogs(s *inspect.Standing) wire.Status {
 	return wire.Status{Backlog: counts(s.Backlog), DeadLetters: counts(s.Dead)}
 }
 
