@@ -35,10 +35,12 @@ sources = find * \( -name '.?*' -o -name node_modules -o -name target -o -name d
 	-o -type f \( -false $(foreach pattern,$(1),-o -path $(pattern)) \) -print
 # Some npm packages ship Go files, which ./... would pick up.
 PACKAGES = $(shell go list -e ./... | grep -v /node_modules/)
+# The DynamoDB store's tests need Node, and take minutes.
+QUICK_PACKAGES = $(filter-out %/pkg/store/dynamo,$(shell go list ./pkg/...))
 CONFORMANCE_TAG := ^//go:build (.*[ (])?conformance
 CONFORMANCE_PACKAGES = $(sort $(dir $(addprefix ./,$(shell $(call sources,'*_test.go') | xargs grep -lE '$(CONFORMANCE_TAG)'))))
 
-.PHONY: help build demo node-deps test race conformance lint
+.PHONY: help build demo node-deps quick test race conformance lint
 .PHONY: test-deps conformance-deps conformance-extra lint-extra lint-go lint-js
 
 help: ## List the targets
@@ -49,6 +51,10 @@ build: ## Build bin/kurir
 
 demo: ## Run the demo (needs Go alone)
 	go run ./cmd/kurir demo
+
+quick: ## Vet everything, and run the tests that need only Go (under a minute once warm)
+	@go vet -tags conformance $(PACKAGES)
+	@$(GO_TEST) $(TESTFLAGS) $(QUICK_PACKAGES)
 
 test: test-deps ## Run the tests (needs Go and Node)
 	@$(GO_TEST) $(TESTFLAGS) $(PACKAGES)
