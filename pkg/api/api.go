@@ -22,6 +22,24 @@ type Host struct {
 	History metric.History
 }
 
+// BodyBuffer is the most that a door sets aside for a request's body before it has arrived.
+const BodyBuffer = 64 << 10
+
+// Admitter is the ResponseWriter of a host that shares its room for requests among accounts.
+type Admitter interface {
+	// Admit returns a model.Busy error if the account has no room for the request.
+	Admit(account string) error
+}
+
+// Admit charges a request to its caller's account, which is empty for a visitor who has not signed
+// in. A door calls it once, after checking the key and before reading the body.
+func Admit(w http.ResponseWriter, who model.Caller) error {
+	if host, shares := w.(Admitter); shares {
+		return host.Admit(who.Account)
+	}
+	return nil
+}
+
 // Explain returns what a caller may be told of err. An internal error is logged and counted, and
 // the caller gets only the request id to find it by.
 func (h *Host) Explain(ctx context.Context, requestID string, err error) *model.Error {

@@ -1,13 +1,14 @@
 package app
 
 import (
-	"io"
+	"math"
 	"net/http"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/api/rest"
+	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/share"
 )
 
 // What a client may take of the server's time and memory.
@@ -15,55 +16,49 @@ const (
 	// ReadTimeout is for a request's headers and body. A host sets it on its server, and a large
 	// body gets longer, at slowestRate.
 	ReadTimeout = 15 * time.Second
-	// writeTimeout does the same for a large answer. While more than answerBytes wait for their
-	// readers, an answer gets only hurriedWriteTimeout.
+	// writeTimeout is the same for a large answer, and hurriedWriteTimeout all that it gets once
+	// answerBytes are waiting for their readers.
 	writeTimeout        = 15 * time.Second
 	hurriedWriteTimeout = 2 * time.Second
 	slowestRate         = 64 << 10 // bytes a second
 
+	// bodyBytes and answerBytes are the most that one account may hold.
 	bodyBytes   = 64 << 20
 	answerBytes = 64 << 20
 	// smallBytes fit in a connection's own buffers.
 	smallBytes = 4 << 10
 )
 
-// budget is an amount that requests take from and give back, without ever waiting.
+// budget is the room that one kind of request has.
 type budget struct {
-	used  atomic.Int64
-	limit int64
+	requests, bodies *share.Pool
+	// largestBody is more than any door accepts. It is also what one account must leave to the others.
+	largestBody int64
 }
 
-func (b *budget) take(n int64) bool {
-	if b.used.Add(n) > b.limit {
-		b.give(n)
-		return false
-	}
-	return true
+func newBudget(requests int, bodies int64) budget {
+	return budget{requests: share.Of(int64(requests)), bodies: share.New(bodies, bodies/2), largestBody: bodies / 2}
 }
 
-func (b *budget) give(n int64) { b.used.Add(-n) }
-
-// budgets are the room that one kind of request has.
-type budgets struct{ requests, bodies budget }
-
-// admission refuses what the server has no room for. Receives and acknowledgements shrink a
-// backlog, so sends must not crowd them out. Each has its own budgets, since receives may wait for long.
+// admission refuses what an account has no room for. Receives and deletes are what shrinks a
+// backlog, and a receive may wait for long, so neither competes with sends or with the other.
 type admission struct {
-	general, receives, acks budgets
-	// answers counts large answers while they are being written.
-	answers budget
+	general, receives, deletes budget
+	// answers holds large answers while they are being written, and hurried counts those that found no room there.
+	answers, hurried *share.Pool
+	metrics          metric.Recorder
 }
 
-func newAdmission(settings Settings) *admission {
-	a, requests := &admission{}, int64(settings.MaxRequests)
-	a.general.requests.limit, a.general.bodies.limit = requests, bodyBytes
-	a.acks.requests.limit, a.acks.bodies.limit = requests, bodyBytes/2
-	a.receives.requests.limit, a.receives.bodies.limit = requests+int64(settings.MaxWaiting), bodyBytes/2
-	a.answers.limit = answerBytes
-	return a
+func newAdmission(settings Settings, metrics metric.Recorder) *admission {
+	return &admission{
+		general:  newBudget(settings.MaxRequests, bodyBytes),
+		receives: newBudget(settings.MaxRequests+settings.MaxWaiting, bodyBytes/2),
+		deletes:  newBudget(settings.MaxRequests, bodyBytes/2),
+		answers:  share.Of(answerBytes), hurried: share.Of(math.MaxInt32), metrics: metrics,
+	}
 }
 
-func (a *admission) budgetsFor(r *http.Request) *budgets {
+func (a *admission) budgetFor(r *http.Request) *budget {
 	last := r.URL.Path[strings.LastIndexByte(r.URL.Path, '/')+1:]
 	switch r.Method {
 	case http.MethodPost:
@@ -71,18 +66,18 @@ func (a *admission) budgetsFor(r *http.Request) *budgets {
 		case "receive":
 			return &a.receives
 		case "ack", "extend":
-			return &a.acks
+			return &a.deletes
 		}
 	case http.MethodGet:
 		if last == "messages" && !within(r.URL.Path, rest.Prefix) {
 			return &a.receives
 		}
 		if r.URL.Path == readyPath {
-			return &a.acks
+			return &a.deletes
 		}
 	case http.MethodDelete, http.MethodPut:
 		if last == "messages" {
-			return &a.acks
+			return &a.deletes
 		}
 	}
 	return &a.general
@@ -92,42 +87,56 @@ func (a *admission) budgetsFor(r *http.Request) *budgets {
 type exchange struct {
 	http.ResponseWriter
 	admission *admission
-	budgets   *budgets // nil unless admitted
-	charged   int64
+	budget    *budget
+	body      meteredBody
+	account   string
+	admitted  bool
 	answered  bool
 	// reads says that the answer may hold messages.
 	reads bool
-	// overdrawn says that a body of unknown length outgrew the budget. The door's answer is then
-	// replaced by a refusal that tells the client to try again.
+	// overdrawn says that the body outgrew the budget as it arrived. The door's complaint about the
+	// failed read is then dropped, for a refusal that tells the client to try again.
 	overdrawn bool
 }
 
-// admit reports whether there is room for the request. If so, release must be called.
-func (x *exchange) admit(r *http.Request) bool {
-	a := x.admission
-	room := a.budgetsFor(r)
-	x.reads = room == &a.receives || room == &a.general && r.Method == http.MethodGet
-	if x.reads && a.answers.used.Load() > a.answers.limit || !room.requests.take(1) {
-		return false
+// begin returns a request's exchange, which holds nothing before Admit. Its release must be called.
+func (a *admission) begin(w http.ResponseWriter, r *http.Request) *exchange {
+	x := &exchange{ResponseWriter: w, admission: a, budget: a.budgetFor(r)}
+	x.reads = x.budget == &a.receives || x.budget == &a.general && r.Method == http.MethodGet
+	x.body.ReadCloser, x.body.exchange, x.body.announced = r.Body, x, r.ContentLength
+	return x
+}
+
+// Admit implements api.Admitter.
+func (x *exchange) Admit(account string) error {
+	x.account = account
+	if x.reads && x.admission.hurried.Held(account) > 0 || !x.budget.requests.TryTake(account, 1) {
+		x.refuse()
+		return errBusy
 	}
-	// No door accepts more than half of a budget. A request that announces more is let through to
-	// hear that it is too large, not that it should try again.
-	charge := min(max(r.ContentLength, 0), room.bodies.limit/2)
-	if !room.bodies.take(charge) {
-		room.requests.give(1)
-		return false
+	x.admitted = true
+	if !x.body.reserve() {
+		x.refuse()
+		return errBusy
 	}
-	x.budgets, x.charged = room, charge
-	if charge > slowestRate {
-		// Lambda has no connection to set a deadline on, and needs none.
-		_ = http.NewResponseController(x.ResponseWriter).SetReadDeadline(deadline(ReadTimeout, charge))
+	return nil
+}
+
+// refuse counts a refusal, and sets the headers of its answer.
+func (x *exchange) refuse() {
+	x.admission.metrics.Add("", metric.Refused, 1)
+	x.Header().Set("Retry-After", "1")
+	if x.body.announced < 0 || x.body.announced > smallBytes {
+		// Otherwise net/http would read the body before it sent the refusal.
+		x.Header().Set("Connection", "close")
 	}
-	return true
 }
 
 func (x *exchange) release() {
-	x.budgets.bodies.give(x.charged)
-	x.budgets.requests.give(1)
+	if x.admitted {
+		x.body.release()
+		x.budget.requests.Give(x.account, 1)
+	}
 }
 
 func deadline(grace time.Duration, size int64) time.Time {
@@ -149,29 +158,15 @@ func (x *exchange) Write(p []byte) (int, error) {
 		return len(p), nil
 	}
 	x.answered = true
-	if size, answers := int64(len(p)), &x.admission.answers; size > smallBytes {
-		defer answers.give(size)
-		limit := deadline(writeTimeout, size)
-		if answers.used.Add(size) > answers.limit {
-			limit = time.Now().Add(hurriedWriteTimeout)
+	if size := int64(len(p)); size > smallBytes {
+		limit := time.Now().Add(hurriedWriteTimeout)
+		if x.admission.answers.TryTake(x.account, size) {
+			defer x.admission.answers.Give(x.account, size)
+			limit = deadline(writeTimeout, size)
+		} else if x.admission.hurried.TryTake(x.account, 1) {
+			defer x.admission.hurried.Give(x.account, 1)
 		}
 		_ = http.NewResponseController(x.ResponseWriter).SetWriteDeadline(limit)
 	}
 	return x.ResponseWriter.Write(p)
-}
-
-// meteredBody charges a body of unknown length as it arrives.
-type meteredBody struct {
-	io.ReadCloser
-	exchange *exchange
-}
-
-func (b meteredBody) Read(p []byte) (int, error) {
-	n, err := b.ReadCloser.Read(p)
-	if !b.exchange.budgets.bodies.take(int64(n)) {
-		b.exchange.overdrawn = !b.exchange.answered
-		return 0, errBusy
-	}
-	b.exchange.charged += int64(n)
-	return n, err
 }

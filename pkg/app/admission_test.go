@@ -2,6 +2,7 @@ package app_test
 
 import (
 	"bufio"
+	"encoding/json"
 	"fmt"
 	"io"
 	"net"
@@ -14,8 +15,10 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 const (
@@ -131,6 +134,65 @@ func TestBodiesShareABudget(t *testing.T) {
 	})
 }
 
+// otherAccount makes an account with a queue q, and returns a function that calls as it and gives the status.
+func otherAccount(t *testing.T, handler http.Handler) func(method, path, body string) int {
+	t.Helper()
+	var key struct{ Secret string }
+	require.NoError(t, json.Unmarshal(call(handler, http.MethodPut, "/v1/keys/other", `{"account":"other","role":"admin"}`).Body.Bytes(), &key))
+	as := func(method, path, body string) int {
+		r := request(method, path, strings.NewReader(body))
+		r.SetBasicAuth("other", key.Secret)
+		return serve(handler, r).Code
+	}
+	require.Equal(t, http.StatusCreated, as(http.MethodPut, "/v1/queues/q", ""))
+	return as
+}
+
+func TestBodiesThatAreAnnouncedAndNotSentHoldUpNobody(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		handler := withQueue(t, newApp(t).Handler())
+		other := otherAccount(t, handler)
+		defer stall(handler, 32<<20)()
+		defer stall(handler, 32<<20)()
+		assert.Equal(t, http.StatusOK, other(http.MethodPost, sendPath, oneMessage+strings.Repeat(" ", 8<<20)), "another account at once")
+		time.Sleep(time.Second)
+		synctest.Wait()
+		assert.Equal(t, http.StatusOK, call(handler, http.MethodPost, sendPath, oneMessage).Code, "the same account after a second")
+	})
+}
+
+func TestABodyThatComesLateIsChargedAsItArrives(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		handler, large := withQueue(t, newApp(t).Handler()), oneMessage+strings.Repeat(" ", 1<<20)
+		late := listen(t, handler).begin(t, http.MethodPost, sendPath, len(large))
+		time.Sleep(2 * time.Second)
+		defer stall(handler, 32<<20)()
+		defer stall(handler, 32<<20-100<<10)()
+		go func() { _, _ = io.WriteString(late, large) }()
+		assert.Equal(t, http.StatusServiceUnavailable, readStatus(t, late))
+	})
+}
+
+func TestAnAccountThatUsesAllItsRequestsLeavesRoomForAnother(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		const wait = `{"waitSeconds":5}`
+		handler := withQueue(t, newApp(t, "KURIR_MAX_REQUESTS", "4", "KURIR_MAX_WAITING", "4").Handler())
+		other := otherAccount(t, handler)
+		for range 10 {
+			defer stall(handler, 100)()
+			go call(handler, http.MethodPost, receivePath, wait)
+			synctest.Wait()
+		}
+		assert.Equal(t, http.StatusServiceUnavailable, call(handler, http.MethodPost, sendPath, oneMessage).Code)
+		assert.Equal(t, http.StatusServiceUnavailable, call(handler, http.MethodPost, receivePath, wait).Code)
+		assert.Equal(t, http.StatusOK, other(http.MethodPost, receivePath, wait))
+		assert.Equal(t, http.StatusOK, other(http.MethodPost, sendPath, oneMessage))
+	})
+}
+
 // pipes is a listener in memory, whose deadlines follow a synctest bubble's clock.
 type pipes chan net.Conn
 
@@ -211,20 +273,23 @@ func TestALongWaitOutlastsTheReadTimeout(t *testing.T) {
 func TestSlowReadersHoldBoundedMemoryForABoundedTime(t *testing.T) {
 	t.Parallel()
 	synctest.Test(t, func(t *testing.T) {
-		answer, writing := make([]byte, 4<<20), make(chan struct{}, 100)
-		handler := withQueue(t, newApp(t).Handler(app.Route{Path: "/large", Handler: http.HandlerFunc(
+		a, answer, writing := newApp(t), make([]byte, 4<<20), make(chan struct{}, 100)
+		handler := withQueue(t, a.Handler(app.Route{Path: "/large", Admits: true, Handler: http.HandlerFunc(
 			func(w http.ResponseWriter, _ *http.Request) {
-				writing <- struct{}{}
-				_, _ = w.Write(answer)
-				<-writing
+				if api.Admit(w, model.Caller{Account: a.Account}) == nil {
+					writing <- struct{}{}
+					_, _ = w.Write(answer)
+					<-writing
+				}
 			})}))
-		server := listen(t, handler)
+		server, other := listen(t, handler), otherAccount(t, handler)
 		for range 40 {
 			server.begin(t, http.MethodGet, "/large", 0)
 		}
 		assert.Len(t, writing, 17, "64 MiB, and the one that went over")
 		assert.Equal(t, http.StatusServiceUnavailable, call(handler, http.MethodPost, receivePath, "{}").Code)
 		assert.Equal(t, http.StatusOK, call(handler, http.MethodPost, sendPath, oneMessage).Code)
+		assert.Equal(t, http.StatusOK, other(http.MethodPost, receivePath, "{}"))
 
 		time.Sleep(3 * time.Second)
 		assert.Len(t, writing, 16)

@@ -13,10 +13,10 @@ import (
 // doors are tried in order. The last takes every path that is left.
 func (a *App) doors() []Route {
 	return []Route{
-		{Path: rest.Prefix, Handler: rest.NewHandler(a.Host)},
-		{Path: console.Prefix, Handler: console.NewHandler(a.Host), WriteError: console.WriteError},
+		{Path: rest.Prefix, Handler: rest.NewHandler(a.Host), Admits: true},
+		{Path: console.Prefix, Handler: console.NewHandler(a.Host), WriteError: console.WriteError, Admits: true},
 		{Path: endpoint.CertificatePath, Handler: http.HandlerFunc(a.serveCertificate)},
-		{Path: "/", Handler: mns.NewHandler(a.Host), WriteError: mns.WriteError},
+		{Path: "/", Handler: mns.NewHandler(a.Host), WriteError: mns.WriteError, Admits: true},
 	}
 }
 

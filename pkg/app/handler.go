@@ -13,7 +13,6 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/api/rest"
-	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -31,6 +30,9 @@ type Route struct {
 	Handler http.Handler
 	// WriteError answers in the route's own format. Nil means the JSON API's.
 	WriteError func(http.ResponseWriter, *http.Request, *model.Error)
+	// Admits says that Handler calls api.Admit once it knows its caller. The requests of any other
+	// route share their room as if the route were an account.
+	Admits bool
 }
 
 // handler routes by hand: http.ServeMux cleans paths and redirects, and MNS signs them as they are.
@@ -43,7 +45,7 @@ type handler struct {
 // Handler returns everything that is served over HTTP, with a host's own routes in front. Each
 // call makes a handler with budgets of its own.
 func (a *App) Handler(hostRoutes ...Route) http.Handler {
-	return &handler{App: a, routes: a.Routes(hostRoutes...), admission: newAdmission(a.settings)}
+	return &handler{App: a, routes: a.Routes(hostRoutes...), admission: newAdmission(a.settings, a.Metrics)}
 }
 
 // Routes returns what Handler tries, in order.
@@ -62,26 +64,28 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		writeOK(w)
 		return
 	}
-	route, x := h.route(r.URL.Path), &exchange{ResponseWriter: w, admission: h.admission}
-	if !x.admit(r) {
-		h.refuse(w, r, route)
+	route, x := h.route(r.URL.Path), h.admission.begin(w, r)
+	defer x.release()
+	if !route.Admits && x.Admit(route.Path) != nil {
+		route.WriteError(w, r, errBusy)
 		return
 	}
-	defer x.release()
 	defer h.survive(x, r, route)
 	if x.reads {
 		ctx, answered := h.Broker.Answering(r.Context())
 		defer answered()
 		r = r.WithContext(ctx)
 	}
-	if r.ContentLength < 0 {
+	if !x.body.isSmall() {
 		// net/http uses the original Body after the handler returns, so only a copy of the request changes.
 		r = r.WithContext(r.Context())
-		r.Body = meteredBody{r.Body, x}
+		r.Body = &x.body
 	}
 	route.Handler.ServeHTTP(x, r)
 	if x.overdrawn {
-		h.refuse(w, r, route)
+		clear(w.Header())
+		x.refuse()
+		route.WriteError(w, r, errBusy)
 	}
 }
 
@@ -99,17 +103,6 @@ func (h *handler) route(path string) *Route {
 func within(path, root string) bool {
 	below, found := strings.CutPrefix(path, strings.TrimSuffix(root, "/"))
 	return found && (below == "" || below[0] == '/')
-}
-
-func (h *handler) refuse(w http.ResponseWriter, r *http.Request, route *Route) {
-	h.Metrics.Add("", metric.Refused, 1)
-	clear(w.Header())
-	w.Header().Set("Retry-After", "1")
-	if r.ContentLength < 0 || r.ContentLength > smallBytes {
-		// Otherwise net/http would read the body before it sent the refusal.
-		w.Header().Set("Connection", "close")
-	}
-	route.WriteError(w, r, errBusy)
 }
 
 // survive turns a panic into an internal error, or breaks the connection if the answer has begun.

@@ -37,8 +37,8 @@ type Settings struct {
 	SMSAccounts    Words  `name:"sms-accounts" env:"KURIR_SMS_ACCOUNTS" placeholder:"ID,..." help:"The same for SMS."`
 	MobileAccounts Words  `name:"mobile-accounts" env:"KURIR_MOBILE_ACCOUNTS" placeholder:"ID,..." help:"The same for mobile pushes."`
 
-	MaxRequests int `name:"max-requests" env:"KURIR_MAX_REQUESTS" default:"1024" help:"Requests served at once. Receives and deletes have room of their own."`
-	MaxWaiting  int `name:"max-waiting" env:"KURIR_MAX_WAITING" default:"20000" help:"Receives that may wait at once."`
+	MaxRequests int `name:"max-requests" env:"KURIR_MAX_REQUESTS" default:"1024" help:"Requests served at once for one account; a quarter more are kept for others. Receives and deletes have room of their own."`
+	MaxWaiting  int `name:"max-waiting" env:"KURIR_MAX_WAITING" default:"20000" help:"Receives of one account that may wait at once; a quarter more are kept for others."`
 
 	LogLevel slog.Level `name:"log-level" env:"KURIR_LOG_LEVEL" default:"info" help:"debug, info, warn or error."`
 }

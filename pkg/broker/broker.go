@@ -10,7 +10,6 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
-	"sync/atomic"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
@@ -25,10 +24,11 @@ import (
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
+	"github.com/kurir-mq/kurir/pkg/share"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// DefaultMaxWaiting is the number of receives that may wait at once in one process.
+// DefaultMaxWaiting is the number of one account's receives that may wait at once in one process.
 const DefaultMaxWaiting = 20000
 
 // Config is what a Broker needs. Only Store and Root have no default.
@@ -63,8 +63,7 @@ type Broker struct {
 	accounts   *catalog.Table[model.AccountSettings]
 	firstSends *catalog.Table[firstSend]
 
-	waiting     atomic.Int64
-	maxWaiting  int64
+	waiting     *share.Pool
 	stopping    context.Context // a signal for context.AfterFunc, not a request's context
 	stopWaiting context.CancelFunc
 }
@@ -95,7 +94,7 @@ func New(config Config) *Broker {
 		rooms: room.New(cmp.Or(config.MaxBytesBack, model.MaxBytesBack), metrics), metrics: metrics,
 		accounts:   catalog.NewTable[model.AccountSettings](records, "account"),
 		firstSends: catalog.NewTable[firstSend](records, "first-send"),
-		maxWaiting: int64(cmp.Or(config.MaxWaiting, DefaultMaxWaiting)),
+		waiting:    share.Of(int64(cmp.Or(config.MaxWaiting, DefaultMaxWaiting))),
 	}
 	b.stopping, b.stopWaiting = context.WithCancel(context.Background())
 	b.Jobs = agenda.NewJobs(b.Agenda, records)

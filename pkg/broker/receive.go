@@ -148,11 +148,12 @@ func (r *receiver) receive(ctx context.Context) ([]model.Delivery, error) {
 }
 
 func (r *receiver) await(ctx context.Context) ([]model.Delivery, error) {
-	defer r.waiting.Add(-1)
-	if r.waiting.Add(1) > r.maxWaiting {
+	if !r.waiting.TryTake(r.who.Account, 1) {
 		r.metrics.Add(r.who.Account, metric.Refused, 1)
-		return nil, model.Errorf(model.Busy, "%d receives are already waiting, which is the limit; try again", r.maxWaiting)
+		return nil, model.Errorf(model.Busy, "%d receives of this account are already waiting, which is the limit; try again",
+			r.waiting.Held(r.who.Account))
 	}
+	defer r.waiting.Give(r.who.Account, 1)
 	waitCtx, stop := context.WithCancel(ctx)
 	defer stop()
 	defer context.AfterFunc(r.stopping, stop)()

@@ -58,6 +58,16 @@ func TestSlowWriters(t *testing.T) {
 	tr.requireRecovery() // with every connection still open
 }
 
+func TestBodiesThatNeverCome(t *testing.T) {
+	tr := newTrial(t)
+	for range sized(20, 1000) {
+		tr.open(http.MethodPost, "/queues/q/messages", "{", 32<<20-1)
+	}
+	tr.until("the excess is refused", func() bool { return tr.refused() > 0 })
+	tr.requireLife()
+	tr.requireRecovery() // with every connection still open
+}
+
 func TestSlowReaders(t *testing.T) {
 	tr := newTrial(t)
 	readers, body := sized(60, 1000), largestBody()

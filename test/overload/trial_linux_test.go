@@ -2,6 +2,7 @@ package overload_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"flag"
 	"fmt"
@@ -43,7 +44,8 @@ func sized[T any](small, large T) T {
 	return small
 }
 
-// trial is a server with pushes under way and leases to settle, which no pressure may stop.
+// trial is a server with pushes under way, leases to end and a quiet second account, none of which
+// any pressure may stop.
 type trial struct {
 	*target.Target
 	t        *testing.T
@@ -51,6 +53,8 @@ type trial struct {
 	pushed   atomic.Int64
 	receipts []string
 	http     *http.Client
+	// endQuiet stops the quiet account, and fails the test unless its every call was served.
+	endQuiet func()
 
 	mu       sync.Mutex
 	statuses map[int]int
@@ -80,7 +84,55 @@ func newTrial(t *testing.T, flags ...string) *trial {
 		tr.receipts = append(tr.receipts, message.Receipt)
 	}
 	require.Len(t, tr.receipts, 10)
+	tr.startQuietAccount()
 	return tr
+}
+
+// startQuietAccount has a second account publish, receive and delete, without retries, until the trial ends.
+func (tr *trial) startQuietAccount() {
+	ctx := tr.t.Context()
+	key, err := tr.api.CreateKey(ctx, wire.KeySettings{Account: new("quiet"), Role: new("admin")})
+	require.NoError(tr.t, err)
+	quiet, err := client.New(client.Config{Endpoint: tr.URL, KeyID: key.ID, Secret: key.Secret, MaxTries: 1})
+	require.NoError(tr.t, err)
+	topic := quiet.Topic("t")
+	group := topic.Group("g")
+	_, err = topic.Create(ctx, wire.TopicSettings{})
+	require.NoError(tr.t, err)
+	_, err = group.Create(ctx, wire.GroupSettings{})
+	require.NoError(tr.t, err)
+	cycle := func() error {
+		if _, err := topic.Send(ctx, drafts(1, strings.Repeat("q", 60<<10))...); err != nil {
+			return err
+		}
+		got, err := group.Receive(ctx, wire.Receive{Max: model.MaxBatch, WaitSeconds: 30})
+		if err != nil || len(got.Messages) != 1 {
+			return cmp.Or(err, fmt.Errorf("received %d messages", len(got.Messages)))
+		}
+		results, err := group.Ack(ctx, got.Messages[0].Receipt)
+		if err != nil {
+			return err
+		}
+		return results[0].Err()
+	}
+	require.NoError(tr.t, cycle())
+
+	var times []time.Duration
+	var failure error
+	stop := crowd(1, func() bool {
+		began := time.Now()
+		failure = cmp.Or(failure, cycle())
+		times = append(times, time.Since(began).Round(time.Millisecond))
+		time.Sleep(50 * time.Millisecond)
+		return true
+	})
+	tr.t.Cleanup(stop)
+	tr.endQuiet = func() {
+		stop()
+		require.NoError(tr.t, failure, "the quiet account is served throughout")
+		slices.Sort(times)
+		tr.t.Logf("the quiet account passed %d messages, in %v (median) and %v (slowest)", len(times), times[len(times)/2], slices.Max(times))
+	}
 }
 
 func drafts(n int, body string) []wire.Draft { return slices.Repeat([]wire.Draft{{Body: body}}, n) }
@@ -129,11 +181,13 @@ func (tr *trial) requireLife() {
 func (tr *trial) requireRecovery() {
 	started := time.Now()
 	tr.until("the service recovers", func() bool { return len(tr.passThrough(1)) == 1 })
+	recovered := time.Since(started)
+	tr.endQuiet()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", tr.PID()))
 	require.NoError(tr.t, err)
 	kib, err := strconv.Atoi(string(regexp.MustCompile(`VmHWM:\s*(\d+)`).FindSubmatch(status)[1]))
 	require.NoError(tr.t, err)
-	tr.t.Logf("peak memory %d MiB; served again after %v; answers: %s", kib>>10, time.Since(started).Round(time.Millisecond), tr.tally())
+	tr.t.Logf("peak memory %d MiB; served again after %v; answers: %s", kib>>10, recovered.Round(time.Millisecond), tr.tally())
 	assert.Less(tr.t, kib<<10, memoryCap)
 	assert.Zero(tr.t, tr.count(http.StatusInternalServerError))
 	assert.NotContains(tr.t, tr.Logs(), `"level":"ERROR"`)

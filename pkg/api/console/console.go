@@ -129,7 +129,7 @@ func (d door) dispatch(c *call, route route) (*page, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	if err := route.allows(c); err != nil {
+	if err := cmp.Or(route.allows(c), api.Admit(c.w, c.who)); err != nil {
 		return nil, err
 	}
 	if c.Method == http.MethodPost {

@@ -81,6 +81,9 @@ func (c *call) serve(ctx context.Context, w http.ResponseWriter) (err error) {
 		c.host.Metrics.Add("", metric.Refused, 1)
 		return err
 	}
+	if err := api.Admit(w, c.who); err != nil {
+		return err
+	}
 	if c.target, err = parseTarget(resource(c.request)); err != nil {
 		return err
 	}

@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+
+	"github.com/kurir-mq/kurir/pkg/api"
 )
 
 // maxRequestBytes has room for a full batch, and the most properties, with every character escaped.
@@ -145,7 +147,7 @@ func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	}
 	var body bytes.Buffer
 	if r.Body != nil && r.Body != http.NoBody {
-		body.Grow(int(max(r.ContentLength, 0)) + bytes.MinRead)
+		body.Grow(int(min(max(r.ContentLength, 0), api.BodyBuffer)) + bytes.MinRead)
 		_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes))
 		if _, tooLarge := errors.AsType[*http.MaxBytesError](err); tooLarge {
 			return nil, errRequestTooLarge

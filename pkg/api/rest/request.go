@@ -19,6 +19,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/transform"
 
+	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -53,7 +54,7 @@ func (c *call) decode(into any, limit int64) error {
 	}
 	var body bytes.Buffer
 	if c.ContentLength <= limit {
-		body.Grow(int(min(c.ContentLength, maxRequestBytes)) + bytes.MinRead)
+		body.Grow(int(min(c.ContentLength, api.BodyBuffer)) + bytes.MinRead)
 		if _, err := body.ReadFrom(io.LimitReader(c.Body, limit+1)); err != nil {
 			return invalid("the request's body could not be read: %v", err)
 		}

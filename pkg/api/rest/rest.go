@@ -99,6 +99,9 @@ func (d door) dispatch(w http.ResponseWriter, c *call, methods map[string]*route
 	if c.who, err = d.authenticate(c.Context(), c.Request); err != nil {
 		return nil, err
 	}
+	if err := api.Admit(w, c.who); err != nil {
+		return nil, err
+	}
 	if methods == nil {
 		return nil, model.Errorf(model.NotFound, "there is no path %.256q; %s lists them", c.URL.Path, documentPath)
 	}

@@ -59,7 +59,9 @@ func baseURL(address string, listener net.Listener, secure bool) string {
 }
 
 func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config, handler http.Handler) {
-	open := &connections{limit: int64(s.config.MaxWaiting + 3*s.config.MaxRequests + spareConnections), metrics: s.Metrics}
+	// One account may have this many requests, and a quarter more are kept for the others.
+	requests := s.config.MaxWaiting + 3*s.config.MaxRequests
+	open := &connections{limit: int64(requests + requests/4 + spareConnections), metrics: s.Metrics}
 	server := &http.Server{
 		Handler: handler, ConnState: open.track, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: app.ReadTimeout, WriteTimeout: answerTimeout, IdleTimeout: idleTimeout,
