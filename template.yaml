@@ -24,6 +24,10 @@ Parameters:
     Type: String
     Description: Non-public networks that pushes may reach, as CIDRs separated by commas.
     Default: ""
+  AllowSubscriberEndpoints:
+    Type: String
+    Description: The same for endpoints that subscribers choose, to which AllowEndpoints does not apply.
+    Default: ""
   SubnetIds:
     Type: String
     Description: Private subnets to push from, separated by commas. Empty for no VPC.
@@ -85,6 +89,7 @@ Globals:
       Variables:
         KURIR_TABLE_PREFIX: !Ref AWS::StackName
         KURIR_ALLOW_ENDPOINTS: !Ref AllowEndpoints
+        KURIR_ALLOW_SUBSCRIBER_ENDPOINTS: !Ref AllowSubscriberEndpoints
         # `sam local` fills in only the variables that are declared.
         KURIR_DYNAMODB_ENDPOINT: ""
 

@@ -22,6 +22,8 @@ type Running struct {
 	// Messages counts what the job has handled by Updated. A crash can make it inexact.
 	Messages int       `json:"messages"`
 	Updated  time.Time `json:"updated"`
+	// BySubscriber says that a subscriber of Ref's topic started it. Subscribers see no other jobs.
+	BySubscriber bool `json:"bySubscriber,omitempty"`
 	// Stopped tells the job's worker to end it.
 	Stopped bool `json:"stopped,omitempty"`
 }
@@ -36,7 +38,7 @@ func (js *Jobs) report(ctx context.Context, job *Job, messages int) (stopped boo
 	}
 	running, err := js.running.Update(ctx, job.Who.Account, job.ID.String(), func(r *Running) (*Running, error) {
 		if r == nil {
-			r = &Running{ID: job.ID, Title: job.Work.Title(), Ref: job.Ref}
+			r = &Running{ID: job.ID, Title: job.Work.Title(), Ref: job.Ref, BySubscriber: job.Who.Role == model.Subscriber}
 			r.Ref.Dead = false
 		}
 		r.Feeds, r.Messages, r.Updated = job.Feeds, r.Messages+messages, js.agenda.now().UTC()
@@ -61,12 +63,12 @@ func (js *Jobs) List(ctx context.Context, who model.Caller, page catalog.Page) (
 }
 
 func (r *Running) visibleTo(who model.Caller) bool {
-	return r != nil && !r.Stopped && who.May(model.Inspect, r.Ref.Guarded()) == nil
+	return r != nil && !r.Stopped && who.MayOn(model.Inspect, r.Ref) == nil && (r.BySubscriber || who.Role != model.Subscriber)
 }
 
 // Stop ends a job after the step that is under way. What it has done stays done.
 func (js *Jobs) Stop(ctx context.Context, who model.Caller, id string) error {
-	if err := who.May(model.Manage, who.Prefix); err != nil {
+	if err := who.May(model.Manage, who.Prefix); err != nil && who.Role != model.Subscriber {
 		return err
 	}
 	if _, err := model.ParseID(id); err != nil {

@@ -77,7 +77,8 @@ func New(ctx context.Context, config Config) (*App, error) {
 
 func (c *Config) pushOptions(ctx context.Context, rootAccount string) (push.Options, error) {
 	options := push.Options{
-		AllowEndpoints: c.Settings.AllowEndpoints, PublicURL: c.publicURL, Relayed: c.Relayed, MaxRequests: c.MaxPushes,
+		AllowEndpoints: c.Settings.AllowEndpoints, AllowSubscriberEndpoints: c.Settings.AllowSubscriberEndpoints,
+		PublicURL: c.publicURL, Relayed: c.Relayed, MaxRequests: c.MaxPushes,
 	}
 	err := c.Settings.addProviders(ctx, &options, rootAccount)
 	return options, err

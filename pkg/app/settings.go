@@ -18,14 +18,15 @@ type Settings struct {
 	AccessKeyID     Word   `name:"access-key-id" env:"KURIR_ACCESS_KEY_ID" placeholder:"ID" help:"The root key's id."`
 	AccessKeySecret Secret `name:"access-key-secret" env:"KURIR_ACCESS_KEY_SECRET" placeholder:"SECRET" help:"The root key's secret. Prefer the variable: other users can see flags."`
 	AccountID       Word   `name:"account-id" env:"KURIR_ACCOUNT_ID" placeholder:"ID" help:"The root account's id, fixed by the first start (default: a random one)."`
-	PublicURL       URL    `name:"public-url" env:"KURIR_PUBLIC_URL" placeholder:"URL" help:"Where receivers fetch signing certificates (default: the listening address)."`
+	PublicURL       URL    `name:"public-url" env:"KURIR_PUBLIC_URL" placeholder:"URL" help:"Where others reach kurir, for signing certificates and links to the console (default: the listening address)."`
 
 	DynamoDBEndpoint URL  `name:"dynamodb-endpoint" env:"KURIR_DYNAMODB_ENDPOINT" placeholder:"URL" help:"A DynamoDB-compatible server to use instead of AWS. Missing tables are created."`
 	TablePrefix      Word `name:"table-prefix" env:"KURIR_TABLE_PREFIX" default:"kurir" help:"What the DynamoDB tables' names start with."`
 
-	AllowEndpoints Prefixes `name:"allow-endpoints" env:"KURIR_ALLOW_ENDPOINTS" placeholder:"CIDR,..." help:"Non-public addresses that pushes may go to."`
-	TrustedProxies Prefixes `name:"trusted-proxies" env:"KURIR_TRUSTED_PROXIES" placeholder:"CIDR,..." help:"Proxies whose X-Forwarded-Proto is believed."`
-	AllowPlaintext Prefixes `name:"allow-plaintext" env:"KURIR_ALLOW_PLAINTEXT" placeholder:"CIDR,..." help:"Clients that may send credentials without TLS, besides loopback."`
+	AllowEndpoints           Prefixes `name:"allow-endpoints" env:"KURIR_ALLOW_ENDPOINTS" placeholder:"CIDR,..." help:"Non-public addresses that pushes may go to."`
+	AllowSubscriberEndpoints Prefixes `name:"allow-subscriber-endpoints" env:"KURIR_ALLOW_SUBSCRIBER_ENDPOINTS" placeholder:"CIDR,..." help:"The same for endpoints that subscribers choose, to which --allow-endpoints does not apply."`
+	TrustedProxies           Prefixes `name:"trusted-proxies" env:"KURIR_TRUSTED_PROXIES" placeholder:"CIDR,..." help:"Proxies whose X-Forwarded-Proto is believed."`
+	AllowPlaintext           Prefixes `name:"allow-plaintext" env:"KURIR_ALLOW_PLAINTEXT" placeholder:"CIDR,..." help:"Clients that may send credentials without TLS, besides loopback."`
 
 	SMTPURL        Secret `name:"smtp-url" env:"KURIR_SMTP_URL" placeholder:"URL" help:"The mail server: smtp://user:password@host:587 (STARTTLS) or smtps://host."`
 	MailFrom       Word   `name:"mail-from" env:"KURIR_MAIL_FROM" placeholder:"ADDRESS" help:"The sender of all mail."`

@@ -6,13 +6,14 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"strings"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-var errUnknown = model.Errorf(model.Unauthenticated, "the access key is unknown or revoked, or its secret is wrong")
+var errUnknown = model.Errorf(model.Unauthenticated, "the access key is unknown, revoked or expired, or its secret is wrong")
 
 // Keys holds the root key, which comes from the configuration, and the stored keys.
 type Keys struct {
@@ -48,8 +49,11 @@ func (k *Keys) Find(ctx context.Context, id string) (*model.Key, error) {
 	if id == k.root.KeyID && k.root.Secret != "" {
 		return &k.root, nil
 	}
+	if strings.HasPrefix(id, visitorPrefix) {
+		return k.findVisitor(ctx, id)
+	}
 	key, err := k.stored.Get(ctx, "", id)
-	if key == nil {
+	if key == nil || key.Expired(k.now()) {
 		return nil, cmp.Or(err, errUnknown)
 	}
 	return key, nil
@@ -76,7 +80,7 @@ func (k *Keys) Confirm(ctx context.Context, who model.Caller) error {
 	return err
 }
 
-// Put creates a key, or sets the role and prefix of one that exists. An empty account is the
+// Put creates a key, or sets what one that exists may do and until when. An empty account is the
 // caller's own. The key that it returns has a secret only if it is new.
 func (k *Keys) Put(ctx context.Context, who, grant model.Caller) (model.Key, error) {
 	grant.Root = false
@@ -95,7 +99,11 @@ func (k *Keys) Put(ctx context.Context, who, grant model.Caller) (model.Key, err
 		if !sees(who, key) || grant.Account != "" && grant.Account != key.Account {
 			return nil, model.Errorf(model.AlreadyExists, "the key id %q is taken", grant.KeyID)
 		}
+		if grant.Expired(k.now()) && !grant.ExpiresAt.Equal(key.ExpiresAt) {
+			return nil, model.Errorf(model.InvalidArgument, "the expiry has passed: it is now %s", k.now().UTC().Format(time.RFC3339))
+		}
 		key.KeyID, key.Role, key.Prefix = grant.KeyID, grant.Role, grant.Prefix
+		key.Topic, key.ExpiresAt = grant.Topic, grant.ExpiresAt.UTC()
 		return key, nil
 	})
 	if err != nil {
@@ -117,7 +125,21 @@ func checkGrant(who, grant model.Caller) error {
 			return err
 		}
 	}
-	return cmp.Or(model.CheckIdentity("key", grant.KeyID), model.CheckIdentity("account", account), grant.Role.Check())
+	return cmp.Or(model.CheckIdentity("key", grant.KeyID), model.CheckIdentity("account", account), grant.Role.Check(), checkTopic(grant))
+}
+
+func checkTopic(grant model.Caller) error {
+	switch subscriber := grant.Role == model.Subscriber; {
+	case !subscriber && grant.Topic != "":
+		return model.Errorf(model.InvalidArgument, "only a key with the role subscriber has a topic; a prefix limits the others")
+	case !subscriber:
+		return nil
+	case grant.Topic == "":
+		return model.Errorf(model.InvalidArgument, "a key with the role subscriber needs a topic")
+	case grant.Prefix != "":
+		return model.Errorf(model.InvalidArgument, "a key with the role subscriber reaches exactly its topic, and has no prefix")
+	}
+	return model.CheckName(model.TopicKind, grant.Topic)
 }
 
 // Get returns a stored key without its secret.

@@ -11,6 +11,9 @@ import (
 
 // Account returns the settings of the caller's account.
 func (b *Broker) Account(ctx context.Context, who model.Caller) (model.AccountSettings, error) {
+	if err := who.MayReadAccount(); err != nil {
+		return model.AccountSettings{}, err
+	}
 	settings, err := b.accounts.Latest(ctx, "", who.Account)
 	return *cmp.Or(settings, &model.AccountSettings{}), err
 }
@@ -26,6 +29,14 @@ func (b *Broker) UpdateAccount(ctx context.Context, who model.Caller, edit func(
 		return settings, model.CheckLabel("the logging bucket", settings.LoggingBucket)
 	})
 	return err
+}
+
+// CertificatePrefix returns what the URL of each of the account's certificates starts with.
+func (b *Broker) CertificatePrefix(ctx context.Context, who model.Caller) (string, error) {
+	if err := who.MayReadAccount(); err != nil {
+		return "", err
+	}
+	return b.Pusher.CertificatePrefix(ctx, who.Account)
 }
 
 // RotateSigningKey gives the account a new RSA key for pushes, and returns its certificate's URL.
@@ -55,11 +66,17 @@ func (b *Broker) PutTemplate(ctx context.Context, who model.Caller, code, text s
 
 // Template returns an SMS template.
 func (b *Broker) Template(ctx context.Context, who model.Caller, code string) (*model.Template, error) {
+	if err := who.MayReadAccount(); err != nil {
+		return nil, err
+	}
 	return resource.Find(ctx, b.dir.Catalog.Templates, model.TemplateKind, who.Account, code)
 }
 
 // Templates lists the account's SMS templates.
 func (b *Broker) Templates(ctx context.Context, who model.Caller, page Page) ([]*model.Template, string, error) {
+	if err := who.MayReadAccount(); err != nil {
+		return nil, "", err
+	}
 	return b.dir.Catalog.Templates.List(ctx, who.Account, page)
 }
 

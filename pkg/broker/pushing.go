@@ -55,10 +55,15 @@ func (b *Broker) RotateSecret(ctx context.Context, who model.Caller, topic, name
 func (b *Broker) changeSubscription(
 	ctx context.Context, who model.Caller, topicName, name string, edit func(*model.Topic, *model.Subscription) error,
 ) (*model.Subscription, error) {
-	topic, err := b.dir.Topic(ctx, who, model.Manage, topicName)
+	topic, err := b.dir.TopicOf(ctx, who, model.Manage, model.SubscriptionRef(topicName, name))
 	if err != nil {
 		return nil, err
 	}
 	return resource.Change(ctx, b.dir, b.dir.Catalog.Subscriptions, topic.ID.String(), model.SubscriptionRef(topicName, name),
-		func(sub *model.Subscription) error { return cmp.Or(resource.MayFeed(who, sub), edit(topic, sub)) })
+		func(sub *model.Subscription) error {
+			if err := cmp.Or(who.MayHandle(sub), resource.MayFeed(who, sub)); err != nil {
+				return err
+			}
+			return edit(topic, sub)
+		})
 }

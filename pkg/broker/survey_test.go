@@ -122,13 +122,13 @@ func TestStandingNamesTrouble(t *testing.T) {
 		w.subscribe("copy", queueEndpoint("jobs"))
 		sub := model.SubscriptionRef("news", "copy")
 		require.NoError(t, w.DeleteQueue(w.ctx, root, "jobs"))
-		assert.Empty(t, troubles(sub))
+		assert.Equal(t, []inspect.Trouble{inspect.QueueMissing}, troubles(sub))
 		w.publish(text("lost its queue"))
 		time.Sleep(time.Second)
 		assert.Equal(t, []inspect.Trouble{inspect.PushesFailing}, troubles(sub))
 		time.Sleep(2 * model.Day)
 		require.NoError(t, w.Pause(w.ctx, root, "news", "copy", true))
-		assert.Equal(t, []inspect.Trouble{inspect.HasDeadLetters, inspect.Paused}, troubles(sub))
+		assert.Equal(t, []inspect.Trouble{inspect.HasDeadLetters, inspect.QueueMissing, inspect.Paused}, troubles(sub))
 	})
 }
 

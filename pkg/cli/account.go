@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/kurir-mq/kurir/pkg/client"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -13,7 +14,14 @@ type keyCommands struct {
 	Existing[keyKind, wire.KeySettings, wire.Key]
 }
 
-type keyKind struct{}
+type keyKind struct {
+	ExpiresAt *expiry `placeholder:"TIME|DURATION|never" help:"When the key stops working. A duration, such as 30d, counts from now."`
+}
+
+func (f keyKind) addTo(settings *wire.KeySettings) error {
+	settings.ExpiresAt = (*string)(f.ExpiresAt)
+	return nil
+}
 
 func (keyKind) resource(api *client.Client, id string) (client.Resource[wire.KeySettings, wire.Key], error) {
 	return api.Key(id), nil
@@ -24,16 +32,16 @@ func (keyKind) list(ctx context.Context, api *client.Client, options client.List
 }
 
 func (keyKind) layout() layout[wire.Key] {
-	return layout[wire.Key]{[]any{"KEY", "ACCOUNT", "ROLE", "PREFIX", "CREATED"}, func(k *wire.Key) []any {
-		return []any{k.ID, k.Account, k.Role, k.Prefix, k.Created}
+	return layout[wire.Key]{[]any{"KEY", "ACCOUNT", "ROLE", "PREFIX", "TOPIC", "EXPIRES", "CREATED"}, func(k *wire.Key) []any {
+		return []any{k.ID, k.Account, k.Role, k.Prefix, k.Topic, k.ExpiresAt, k.Created}
 	}}
 }
 
 func (keyKind) loss() string { return "revoke the key %s" }
 
 type createKeyCommand struct {
-	ID    string                         `arg:"" optional:"" help:"The key's id. By default it is generated."`
-	Flags settingFlags[wire.KeySettings] `embed:""`
+	ID string `arg:"" optional:"" help:"The key's id. By default it is generated."`
+	Settings[keyKind, wire.KeySettings, wire.Key]
 	Remote
 }
 
@@ -46,7 +54,11 @@ func (c *createKeyCommand) Run(ctx context.Context, streams Streams) error {
 	if c.ID != "" {
 		create = api.Key(c.ID).Create
 	}
-	key, err := create(ctx, c.Flags.given())
+	settings, err := c.settings()
+	if err != nil {
+		return err
+	}
+	key, err := create(ctx, settings)
 	if err != nil {
 		return err
 	}
@@ -104,6 +116,9 @@ func (c *whoamiCommand) Run(ctx context.Context, streams Streams) error {
 	}
 	if who.Identity, err = api.WhoAmI(ctx); err != nil {
 		return err
+	}
+	if who.Role == string(model.Subscriber) {
+		return c.printFields(streams.Out, &who.Identity)
 	}
 	if who.Signing, err = api.Signing(ctx); err != nil {
 		return err

@@ -20,18 +20,43 @@ func (m *moment) UnmarshalText(text []byte) error {
 		*m = moment(model.Earliest)
 		return nil
 	}
+	at, ok := parseTime(strings.TrimSuffix(typed, "ago"), -1)
+	if !ok {
+		return fmt.Errorf("%.64q is neither a time such as 2027-01-31 08:00 nor a duration ago such as 2h", typed)
+	}
+	*m = moment(at)
+	return nil
+}
+
+// parseTime reads a date, a date and time, or a duration that leads back (-1) or ahead (1) from now.
+func parseTime(typed string, direction int64) (at time.Time, ok bool) {
 	for _, format := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
 		if t, err := time.ParseInLocation(format, strings.Replace(strings.ToUpper(typed), " ", "T", 1), time.Local); err == nil {
-			*m = moment(t)
-			return nil
+			return t, true
 		}
 	}
 	// A bare number may as well be a year or a Unix time.
-	var ago units.Seconds
-	if strings.Trim(typed, "0123456789.") == "" || ago.UnmarshalText([]byte(strings.TrimSuffix(typed, "ago"))) != nil {
-		return fmt.Errorf("%.64q is neither a time such as 2027-01-31 08:00 nor a duration ago such as 2h", typed)
+	var span units.Seconds
+	if strings.Trim(typed, "0123456789. ") == "" || span.UnmarshalText([]byte(typed)) != nil {
+		return at, false
 	}
-	*m = moment(time.Now().Add(-ago.Duration()))
+	return time.Now().Add(model.Seconds(direction * int64(span))), true
+}
+
+// expiry is when a key stops working: never, a time, or a duration from now.
+type expiry string
+
+func (e *expiry) UnmarshalText(text []byte) error {
+	typed := strings.TrimSpace(string(text))
+	if typed == "" || strings.EqualFold(typed, "never") {
+		*e = ""
+		return nil
+	}
+	at, ok := parseTime(typed, 1)
+	if !ok {
+		return fmt.Errorf("%.64q is not a time such as 2027-01-31 08:00, a duration such as 30d, or never", typed)
+	}
+	*e = expiry(at.Format(time.RFC3339))
 	return nil
 }
 

@@ -2,6 +2,7 @@ package cli
 
 import (
 	"context"
+	"fmt"
 	"iter"
 
 	"github.com/kurir-mq/kurir/pkg/client"
@@ -11,6 +12,28 @@ import (
 type topicCommands struct {
 	Create createCommand[topicKind, wire.TopicSettings, wire.Topic] `cmd:"" help:"Create a topic."`
 	Existing[topicKind, wire.TopicSettings, wire.Topic]
+	Portal portalCommand `cmd:"" help:"Print a link that signs a customer in to the console, once, within 15 minutes."`
+}
+
+type portalCommand struct {
+	Topic string `arg:"" help:"The customer's topic."`
+	Remote
+}
+
+func (c *portalCommand) Run(ctx context.Context, streams Streams) error {
+	api, err := c.connect(nil)
+	if err != nil {
+		return err
+	}
+	portal, err := api.Topic(c.Topic).Portal(ctx)
+	if err != nil {
+		return err
+	}
+	if c.JSON {
+		return c.printFields(streams.Out, &portal)
+	}
+	_, err = fmt.Fprintln(streams.Out, portal.URL)
+	return err
 }
 
 type topicKind struct{}

@@ -77,6 +77,11 @@ func (c *Client) Topics(options ListOptions) List[wire.Topic] {
 	return listResources[wire.Topic](c.at("/topics"), options)
 }
 
+// Portal returns a link that signs one visitor in to the console as a subscriber of the topic.
+func (t Topic) Portal(ctx context.Context) (wire.Portal, error) {
+	return post[wire.Portal](ctx, t.place.at("/portal"), nil, repeatable)
+}
+
 // Subscription is a handle on a push subscription.
 type Subscription struct {
 	Resource[wire.SubscriptionSettings, wire.Subscription]

@@ -51,3 +51,6 @@ func (g *Group) Ref() Ref { return GroupRef(g.Topic, g.Name) }
 
 // Ref names the subscription.
 func (s *Subscription) Ref() Ref { return SubscriptionRef(s.Topic, s.Name) }
+
+// ConsolePath starts the path of every page of the console.
+const ConsolePath = "/console"

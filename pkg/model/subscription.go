@@ -61,6 +61,11 @@ type Subscription struct {
 	TopicID ID     `json:"topicId"`
 	SubscriptionSettings
 	Paused bool `json:"paused,omitempty"`
+	// BySubscriber says that a subscriber has set it, and no admin has chosen an endpoint since. It
+	// then pushes only to the addresses that are open to subscribers.
+	BySubscriber bool `json:"bySubscriber,omitempty"`
+	// EndpointChanged is when the endpoint was last replaced, or zero. Earlier failures are not this one's.
+	EndpointChanged time.Time `json:"endpointChanged,omitzero"`
 	// OldSecret signs beside Secret until OldSecretUntil, after a rotation.
 	OldSecret      string    `json:"oldSecret,omitempty"`
 	OldSecretUntil time.Time `json:"oldSecretUntil,omitzero"`

@@ -43,6 +43,8 @@ type Options struct {
 	PublicURL func(context.Context) (string, error)
 	// AllowEndpoints are the addresses that may be pushed to although they are not public.
 	AllowEndpoints []netip.Prefix
+	// AllowSubscriberEndpoints takes its place for the endpoints that subscribers choose.
+	AllowSubscriberEndpoints []netip.Prefix
 	// Resolver, Dial and TLS replace the system's for HTTP pushes. The guard still applies.
 	Resolver transport.Resolver
 	Dial     transport.DialFunc
@@ -68,6 +70,8 @@ type Pusher struct {
 	log     *slog.Logger
 	metrics metric.Recorder
 	options Options
+
+	subscriberClient *transport.Client
 
 	client   *transport.Client
 	statuses statuses
@@ -99,7 +103,13 @@ func New(config Config) *Pusher {
 		unlogged: unlogged{writers: map[model.ID]*journalWriter{}},
 		workers:  workers{limit: options.MaxRequests},
 	}
+	subscriberGuard := &transport.Guard{
+		Allowed: options.AllowSubscriberEndpoints, Resolver: options.Resolver, Dial: options.Dial,
+		Refusal: "the endpoint is not at a public address",
+	}
+	p.subscriberClient = transport.NewClient(subscriberGuard.DialContext, options.TLS, max(options.MaxRequests/4, 1))
 	p.Endpoints = endpoint.New(endpoint.Config{
+		SubscriberGuard: subscriberGuard, SubscriberClient: p.subscriberClient,
 		Lanes: p.lanes, Catalog: p.catalog, Now: p.now, Log: p.log, PublicURL: options.PublicURL, Guard: guard, Client: p.client,
 		Mail: options.Mail, SMS: options.SMS, Mobile: options.Mobile,
 	})
@@ -110,7 +120,10 @@ func New(config Config) *Pusher {
 }
 
 // Close closes idle connections. Call it once every Drain and Relay has returned.
-func (p *Pusher) Close() { p.client.Close() }
+func (p *Pusher) Close() {
+	p.client.Close()
+	p.subscriberClient.Close()
+}
 
 // Forget removes what is kept about a subscription that was deleted, apart from its lanes.
 func (p *Pusher) Forget(ctx context.Context, sub *model.Subscription) error {

@@ -36,18 +36,22 @@ type Meta struct {
 
 // Identity is who a request acts as.
 type Identity struct {
-	ID      string `json:"id" doc:"The access key id."`
-	Account string `json:"account"`
-	Role    string `json:"role" enum:"admin,producer,consumer"`
-	Prefix  string `json:"prefix" doc:"The key reaches only queues and topics whose names start with this."`
-	Root    bool   `json:"root" doc:"Whether this is the operator's key."`
+	ID        string    `json:"id" doc:"The access key id."`
+	Account   string    `json:"account"`
+	Role      string    `json:"role" enum:"admin,producer,consumer,subscriber"`
+	Prefix    string    `json:"prefix" doc:"The key reaches only queues and topics whose names start with this."`
+	Topic     string    `json:"topic,omitzero" doc:"The topic of a subscriber."`
+	ExpiresAt time.Time `json:"expiresAt,omitzero" doc:"When the key stops working."`
+	Root      bool      `json:"root" doc:"Whether this is the operator's key."`
 }
 
 // KeySettings say what an access key may do.
 type KeySettings struct {
-	Role    *string `json:"role,omitzero" label:"Role" form:"main" enum:"consumer,producer,admin" doc:"A consumer (the default) reads messages, a producer sends, an admin does everything."`
-	Prefix  *string `json:"prefix,omitzero" label:"Name prefix" form:"main" doc:"Limits the key to queues and topics whose names start with this."`
-	Account *string `json:"account,omitzero" label:"Account" doc:"Default the caller's. Only the root key names another, which sees none of this one's resources. It never changes."`
+	Role      *string `json:"role,omitzero" label:"Role" form:"main" enum:"consumer,producer,admin,subscriber" doc:"A consumer (the default) reads messages, a producer sends, an admin does everything. A subscriber is a customer, who manages the HTTP subscriptions of one topic."`
+	Prefix    *string `json:"prefix,omitzero" label:"Name prefix" form:"main" doc:"Limits the key to queues and topics whose names start with this."`
+	Topic     *string `json:"topic,omitzero" label:"Topic" form:"main" doc:"The one topic that a subscriber reaches. No other role has one."`
+	ExpiresAt *string `json:"expiresAt,omitzero" label:"Expires at" form:"main" zero:"never" flag:"-" model:"-" doc:"When the key stops working, such as 2027-01-31T08:00:00Z. Empty is never."`
+	Account   *string `json:"account,omitzero" label:"Account" doc:"Default the caller's. Only the root key names another, which sees none of this one's resources. It never changes."`
 }
 
 // Key is an access key.
@@ -56,6 +60,12 @@ type Key struct {
 	KeySettings
 	Secret  string    `json:"secret,omitzero" doc:"Returned once, when the key is created."`
 	Created time.Time `json:"created"`
+}
+
+// Portal is a link for a topic's subscriber.
+type Portal struct {
+	URL       string    `json:"url" doc:"Signs one visitor in to the console, as a subscriber of the topic."`
+	ExpiresAt time.Time `json:"expiresAt" doc:"Until when the link can be used."`
 }
 
 // TemplateSettings hold the text of an SMS template.

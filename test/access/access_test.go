@@ -30,12 +30,12 @@ func TestWhatEachKeyMayDo(t *testing.T) {
 			var allowed []operation
 			before := w.snapshot()
 			for _, op := range w.operations() {
-				if rows[op.name] == nothing || slices.Contains(c.may, rows[op.name]) {
+				if c.allows(op.name) {
 					allowed = append(allowed, op)
 					continue
 				}
 				want := forbidden
-				if len(c.may) == 0 {
+				if len(c.may)+len(c.only) == 0 {
 					want = unknownKey
 				}
 				verdict, answer := op.call(caller)
@@ -51,7 +51,10 @@ func TestWhatEachKeyMayDo(t *testing.T) {
 			for _, op := range allowed {
 				verdict, answer := op.call(caller)
 				assert.Equal(t, served, verdict, "%s: %.300s", op.name, answer)
-				if !slices.Contains(c.may, consume) {
+				if c.only != nil {
+					assert.NotContains(t, answer, "shop-q", op.name)
+					assert.NotContains(t, answer, "shop-lite", op.name)
+				} else if !slices.Contains(c.may, consume) {
 					assert.NotContains(t, answer, privateBody, op.name)
 				}
 				if rows[op.name] != rootKey {

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/api/console"
+	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 var (
@@ -69,9 +70,13 @@ func (w *world) consoleOperations() (operations []operation) {
 				if route.Open {
 					as = key{} // its token is not the session's
 				}
-				b := w.signIn(as)
+				b, path := w.signIn(as), path
+				if row == "/portal" {
+					b = w.signIn(key{ID: "visitor"})
+					path = strings.TrimPrefix(decode[wire.Portal](w, w.must("POST "+topic+"/portal", "")).URL, w.server.URL)
+				}
 				verdict, page := w.visit(b, route.Method, path, url.Values{
-					"all": {"yes"}, "name": {"shop-new"}, "topic": {"shop-t"}, "endpoint": {"https://other.invalid/"}, "body": {"x"},
+					"all": {"yes"}, "name": {"shop-new"}, "topic": {"shop-t"}, "endpoint": {w.receiver + "/other"}, "body": {"x"},
 				})
 				if row == "/sign-out" && w.stillValid(as) {
 					delete(w.browsers, as)

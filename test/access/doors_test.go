@@ -86,7 +86,7 @@ func (w *world) jsonBody(id, path string) string {
 	}
 	return map[string]string{
 		"putQueue": `{"maxBytes":70000}`, "putTopic": `{"maxBytes":2000}`, "putGroup": `{"maxAttempts":3}`,
-		"putSubscription": `{"endpoint":"https://other.invalid/"}`, "putConsumer": `{"liteTopics":["other"]}`,
+		"putSubscription": `{"endpoint":"` + w.receiver + `/other"}`, "putConsumer": `{"liteTopics":["other"]}`,
 		"putKey": `{"role":"producer"}`, "putTemplate": `{"text":"other"}`,
 	}[id]
 }
@@ -138,7 +138,7 @@ func (w *world) mnsRequest(op mns.Operation) (path, body string) {
 		"Subscription": "<NotifyStrategy>BACKOFF_RETRY</NotifyStrategy>", "Account": "<LoggingBucket>bucket</LoggingBucket>",
 	}[op.Document]
 	if op.Name == "Subscribe" {
-		inner = "<Endpoint>https://other.invalid</Endpoint><FilterTag>never</FilterTag>"
+		inner = "<Endpoint>" + w.receiver + "</Endpoint><FilterTag>never</FilterTag><SigningScheme>standard-webhooks</SigningScheme>"
 	}
 	return path, "<" + op.Document + ">" + inner + "</" + op.Document + ">"
 }

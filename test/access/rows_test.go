@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
@@ -30,7 +31,7 @@ var rows = index(map[string]map[need]string{
 		consume: `receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
-		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic
+		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
 			putGroup deleteGroup replayGroup redriveGroup purgeGroup putSubscription deleteSubscription
 			pauseSubscription resumeSubscription rotateSecret replaySubscription redriveSubscription purgeSubscription`,
 		wholeAccount: "listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",
@@ -53,7 +54,7 @@ var rows = index(map[string]map[need]string{
 	},
 	// Q, T, S and G stand for the paths of a queue, topic, subscription and group. A form's row is for GET and POST.
 	"console": {
-		nothing:  "/sign-in",
+		nothing:  "/sign-in /portal",
 		anyKey:   "/ /sign-out /queues /topics /subscriptions /groups",
 		anyAdmin: "/new/queue /new/topic /new/subscription /new/group",
 		inspect:  "Q T S G S/attempts",
@@ -69,6 +70,25 @@ var rows = index(map[string]map[need]string{
 		rootKey: "/metrics /v1/backup /debug/pprof",
 	},
 })
+
+// anySubscriber is all that a subscriber may call, beside what needs no key, and ofOwnTopic what it may
+// call on its topic too. Its column ignores the needs of the rows.
+var (
+	anySubscriber = index(map[string]map[need]string{
+		"json":     {anyKey: "whoami"},
+		"mns":      {anyKey: "OpenService"},
+		"rocketmq": {anyKey: "Telemetry Heartbeat NotifyClientTermination EndTransaction PullMessage UpdateOffset GetOffset QueryOffset"},
+		"console":  {anyKey: "/ /sign-out /subscriptions /new/subscription"},
+	})
+	ofOwnTopic = index(map[string]map[need]string{
+		"json": {manage: `getTopic listSubscriptions getSubscription listAttempts listSubscriptionMessages listSubscriptionDeadLetters
+			putSubscription deleteSubscription pauseSubscription resumeSubscription rotateSecret
+			replaySubscription redriveSubscription purgeSubscription`},
+		"mns": {manage: "GetTopicAttributes GetSubscriptionAttributes ListSubscriptionByTopic Subscribe SetSubscriptionAttributes Unsubscribe"},
+		"console": {manage: `T S S/attempts S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
+			S/replay S/pause S/resume S/rotate-secret`},
+	})
+)
 
 func index(doors map[string]map[need]string) map[string]need {
 	byName := map[string]need{}
@@ -88,8 +108,15 @@ type column struct {
 	key   string
 	spoil func(*world, *key)
 	may   []need
+	// only lists the operations of a subscriber.
+	only []map[string]need
 	// outsider says that it must neither see nor change the owner's resources, whatever it may do.
 	outsider bool
+}
+
+func (c column) allows(operation string) bool {
+	return rows[operation] == nothing || slices.Contains(c.may, rows[operation]) ||
+		slices.ContainsFunc(c.only, func(listed map[string]need) bool { return listed[operation] != 0 })
 }
 
 var columns = map[string]column{
@@ -102,6 +129,9 @@ var columns = map[string]column{
 	"another account": {
 		key: `{"role":"admin","account":"other"}`, may: []need{anyKey, anyAdmin, inspect, produce, consume, manage, wholeAccount}, outsider: true,
 	},
+	"subscriber": {key: `{"role":"subscriber","topic":"shop-t"}`, only: []map[string]need{anySubscriber, ofOwnTopic}},
+	// Its topic's name is the start of the owner's.
+	"subscriber of another": {key: `{"role":"subscriber","topic":"shop"}`, only: []map[string]need{anySubscriber}, outsider: true},
 	"revoked": {key: `{"role":"admin"}`, outsider: true, spoil: func(w *world, k *key) {
 		w.json(*k, "GET /v1/whoami", "") // now it is in the cache
 		w.signIn(*k)

@@ -5,6 +5,7 @@ import (
 	"io"
 	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"regexp"
 	"strings"
 	"testing"
@@ -32,6 +33,8 @@ var root = key{ID: "testid", Secret: "testsecret"}
 type world struct {
 	t      *testing.T
 	server *server.Server
+	// receiver is the URL that the subscriptions name.
+	receiver string
 	// bystander is the key that the operations on keys name.
 	bystander key
 	// leases and delays hold a working receipt for each resource, by its path.
@@ -40,9 +43,15 @@ type world struct {
 }
 
 func newWorld(t *testing.T) *world {
-	settings, err := app.SettingsFrom(map[string]string{"KURIR_ACCESS_KEY_ID": root.ID, "KURIR_ACCESS_KEY_SECRET": root.Secret})
+	settings, err := app.SettingsFrom(map[string]string{
+		"KURIR_ACCESS_KEY_ID": root.ID, "KURIR_ACCESS_KEY_SECRET": root.Secret,
+		"KURIR_ALLOW_ENDPOINTS": "127.0.0.1", "KURIR_ALLOW_SUBSCRIBER_ENDPOINTS": "127.0.0.1",
+	})
 	require.NoError(t, err)
 	w := &world{t: t, leases: map[string]string{}, delays: map[string]string{}, browsers: map[key]*browser{}}
+	receiver := httptest.NewServer(http.NotFoundHandler())
+	t.Cleanup(receiver.Close)
+	w.receiver = receiver.URL
 	log := slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
 	w.server, err = server.Start(t.Context(), server.Config{
 		Listen: "127.0.0.1:0", RocketMQListen: "127.0.0.1:0", Data: t.TempDir(), Settings: settings,
@@ -67,7 +76,7 @@ func (w *world) furnish() {
 	w.must("PUT "+queue, `{"visibilitySeconds":3600}`)
 	w.must("PUT "+topic, "")
 	w.must("PUT "+group, "")
-	w.must("PUT "+subscription, `{"endpoint":"https://`+private+`.invalid/"}`)
+	w.must("PUT "+subscription, `{"endpoint":"`+w.receiver+`/`+private+`"}`)
 	w.must("POST "+subscription+"/pause", "")
 	w.must("PUT "+liteTopic, `{"type":"lite"}`)
 	w.must("PUT "+liteGroup, "")

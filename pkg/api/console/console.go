@@ -25,7 +25,7 @@ import (
 )
 
 // Prefix starts the path of every page.
-const Prefix = "/console"
+const Prefix = model.ConsolePath
 
 const (
 	home       = Prefix + "/"

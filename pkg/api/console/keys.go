@@ -27,7 +27,7 @@ func keysPage(c *call) (*page, error) {
 		orEmpty(len(keys), next, "No keys.", table(keys,
 			col{"Id", "", func(k model.Key) g.Node { return code(k.KeyID) }},
 			col{"Role", "", func(k model.Key) g.Node { return g.Text(string(k.Role)) }},
-			col{"Reaches", "", func(k model.Key) g.Node { return code(k.Prefix + "*") }},
+			col{"Reaches", "", func(k model.Key) g.Node { return code(cmp.Or(k.Topic, k.Prefix+"*")) }},
 			col{"Account", "", func(k model.Key) g.Node { return g.Text(k.Account) }},
 			col{"Created", "", func(k model.Key) g.Node { return when(k.Created) }},
 			col{"Actions", "number", func(k model.Key) g.Node {
@@ -44,7 +44,7 @@ func keyForm(c *call) (*form, error) {
 	var in wire.KeySettings
 	id := c.PathValue("key")
 	f := &form{title: "Edit key " + id, button: "Save", back: keysPath}
-	now := translate.Grant(model.Caller{KeyID: auth.NewKeyID()}, &in)
+	now := model.Caller{KeyID: auth.NewKeyID(), Role: model.Consumer}
 	if id != "" {
 		key, err := c.broker.Keys.Get(c.Context(), c.who, id)
 		if err != nil {
@@ -66,7 +66,11 @@ func keyForm(c *call) (*form, error) {
 		if _, err := c.broker.Keys.Get(c.Context(), c.who, now.KeyID); id == "" && model.CodeOf(err) != model.NotFound {
 			return nil, cmp.Or(err, model.Errorf(model.AlreadyExists, "the key id %q is taken", now.KeyID))
 		}
-		key, err := c.broker.Keys.Put(c.Context(), c.who, translate.Grant(now, &in))
+		grant, err := translate.Grant(now, &in)
+		if err != nil {
+			return nil, err
+		}
+		key, err := c.broker.Keys.Put(c.Context(), c.who, grant)
 		if key.Secret == "" {
 			return goTo(keysPath, "Saved."), err
 		}

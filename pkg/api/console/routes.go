@@ -51,6 +51,8 @@ func (r *route) allows(c *call) error {
 	switch {
 	case r.AccountWide:
 		return c.who.MayManageAccount()
+	case r.Needs != "" && c.who.Role == model.Subscriber:
+		return r.allowsSubscriber(c)
 	case r.Needs != "":
 		return c.who.May(r.Needs, cmp.Or(owner(c.ref()), c.who.Prefix))
 	default:
@@ -94,7 +96,7 @@ func routes() []route {
 		group        = topic + "/groups/{group}"
 	)
 	return slices.Concat(
-		with(func(r *route) { r.Open, r.maxBytes = true, maxSignInBytes }, ask("/sign-in", "", signInForm)),
+		with(func(r *route) { r.Open, r.maxBytes = true, maxSignInBytes }, ask("/sign-in", "", signInForm), ask("/portal", "", portalForm)),
 		post("/sign-out", model.Inspect, signOut),
 		get("/", model.Inspect, overview),
 
@@ -156,7 +158,7 @@ func (c *call) ref() model.Ref {
 func owner(ref model.Ref) string { return cmp.Or(ref.Topic, ref.Name) }
 
 func (c *call) may(action model.Action, ref model.Ref) bool {
-	return c.who.May(action, owner(ref)) == nil
+	return c.who.MayOn(action, ref) == nil
 }
 
 func listPath(kind model.Kind) string { return home + string(kind) + "s" }

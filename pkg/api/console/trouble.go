@@ -13,12 +13,15 @@ import (
 
 // troubleNames give each kind of trouble its label, and the tone that it is shown in.
 var troubleNames = [...]struct{ label, tone string }{
-	inspect.BreakerOpen:    {"Breaker open", "bad"},
-	inspect.PushesFailing:  {"Pushes failing", "bad"},
-	inspect.HasDeadLetters: {"Dead letters", "warn"},
-	inspect.FilterRefused:  {"Filter conflict", "warn"},
-	inspect.OldBacklog:     {"Old backlog", "warn"},
-	inspect.Paused:         {"Paused", "idle"},
+	inspect.BreakerOpen:     {"Breaker open", "bad"},
+	inspect.PushesFailing:   {"Pushes failing", "bad"},
+	inspect.QueueMissing:    {"Queue missing", "bad"},
+	inspect.MessagesExpired: {"Messages expired", "bad"},
+	inspect.BacklogExpiring: {"About to expire", "bad"},
+	inspect.HasDeadLetters:  {"Dead letters", "warn"},
+	inspect.FilterRefused:   {"Filter conflict", "warn"},
+	inspect.OldBacklog:      {"Old backlog", "warn"},
+	inspect.Paused:          {"Paused", "idle"},
 }
 
 func troubleBadge(trouble inspect.Trouble) g.Node {
@@ -55,7 +58,7 @@ func cause(s *inspect.Standing, trouble inspect.Trouble) string {
 	case inspect.OldBacklog:
 		return "The oldest message was sent " + relative(s.Backlog.Oldest) + "."
 	default:
-		return "Nothing is pushed until it is resumed."
+		return capital(s.Cause(trouble)) + "."
 	}
 }
 

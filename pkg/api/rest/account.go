@@ -12,7 +12,10 @@ import (
 )
 
 func whoami(c *call) (wire.Identity, error) {
-	return wire.Identity{ID: c.who.KeyID, Account: c.who.Account, Role: string(c.who.Role), Prefix: c.who.Prefix, Root: c.who.Root}, nil
+	return wire.Identity{
+		ID: c.who.KeyID, Account: c.who.Account, Role: string(c.who.Role), Prefix: c.who.Prefix, Topic: c.who.Topic,
+		ExpiresAt: c.who.ExpiresAt, Root: c.who.Root,
+	}, nil
 }
 
 // checkMode applies a PUT's precondition, given the error from reading what is there now.
@@ -44,7 +47,11 @@ func putKey(c *call, mode broker.PutMode, in *wire.KeySettings) (wire.Key, bool,
 }
 
 func (c *call) grant(grant model.Caller, in *wire.KeySettings) (wire.Key, error) {
-	key, err := c.broker.Keys.Put(c.Context(), c.who, translate.Grant(grant, in))
+	grant, err := translate.Grant(grant, in)
+	if err != nil {
+		return wire.Key{}, err
+	}
+	key, err := c.broker.Keys.Put(c.Context(), c.who, grant)
 	return translate.Key(key), err
 }
 
@@ -60,7 +67,7 @@ func listKeys(c *call) (wire.Page[wire.Key], error) {
 func deleteKey(c *call) error { return c.broker.Keys.Revoke(c.Context(), c.who, c.PathValue("key")) }
 
 func getSigning(c *call) (wire.Signing, error) {
-	prefix, err := c.broker.Pusher.CertificatePrefix(c.Context(), c.who.Account)
+	prefix, err := c.broker.CertificatePrefix(c.Context(), c.who)
 	return wire.Signing{CertificatePrefix: prefix}, err
 }
 

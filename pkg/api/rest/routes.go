@@ -125,6 +125,7 @@ func topicRoutes() []*route {
 		put(topicPath, "putTopic", "Create or change a topic", putTopic),
 		get(topicPath, "getTopic", "Show a topic, with its counts", getTopic),
 		remove(topicPath, "deleteTopic", "Delete a topic with its subscriptions and groups", deleteTopic),
+		post(topicPath+"/portal", "createPortal", "Make a link that signs a customer in to the console, once", createPortal),
 	}, sendRoutes(topicPath, "Topic")...)
 }
 

@@ -22,3 +22,8 @@ func listTopics(c *call) (wire.Page[wire.Topic], error) {
 }
 
 func deleteTopic(c *call) error { return c.broker.DeleteTopic(c.Context(), c.who, c.ref().Name) }
+
+func createPortal(c *call, _ *none) (wire.Portal, error) {
+	link, expires, err := c.broker.Portal(c.Context(), c.who, c.ref().Name)
+	return wire.Portal{URL: link, ExpiresAt: expires}, err
+}

@@ -29,7 +29,7 @@ const (
 var (
 	errUnsigned = model.Errorf(model.Unauthenticated,
 		"the request is not signed with %s: give the client an access key and its secret", signatureScheme)
-	errSignature = model.Errorf(model.Unauthenticated, "the access key is unknown or revoked, or its secret is wrong")
+	errSignature = model.Errorf(model.Unauthenticated, "the access key is unknown, revoked or expired, or its secret is wrong")
 )
 
 // client is one producer or consumer. It chooses its own id, so the key is part of its identity.

@@ -3,6 +3,7 @@
 package translate
 
 import (
+	"strings"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/filter"
@@ -94,17 +95,33 @@ func Group(g *model.Group) wire.Group {
 }
 
 // Grant returns what a key may do once in is applied.
-func Grant(grant model.Caller, in *wire.KeySettings) model.Caller {
+func Grant(grant model.Caller, in *wire.KeySettings) (model.Caller, error) {
 	if grant.Role == "" {
 		grant.Role = model.Consumer
 	}
 	edit(&grant, in)
-	return grant
+	if grant.Role != model.Subscriber && in.Topic == nil {
+		grant.Topic = ""
+	}
+	if in.ExpiresAt == nil {
+		return grant, nil
+	}
+	grant.ExpiresAt = time.Time{}
+	typed := strings.ToUpper(strings.TrimSpace(*in.ExpiresAt))
+	if typed != "" && (grant.ExpiresAt.UnmarshalText([]byte(typed)) != nil || grant.ExpiresAt.IsZero()) {
+		return grant, model.Errorf(model.InvalidArgument, "the expiry must be a time such as 2027-01-31T08:00:00Z, or empty for never, not %.64q", *in.ExpiresAt)
+	}
+	return grant, nil
 }
 
 // Key shows an access key.
 func Key(key model.Key) wire.Key {
-	return wire.Key{ID: key.KeyID, Secret: key.Secret, Created: key.Created, KeySettings: show[wire.KeySettings](&key.Caller)}
+	settings := show[wire.KeySettings](&key.Caller)
+	settings.ExpiresAt = new("")
+	if !key.ExpiresAt.IsZero() {
+		settings.ExpiresAt = new(key.ExpiresAt.UTC().Format(time.RFC3339Nano))
+	}
+	return wire.Key{ID: key.KeyID, Secret: key.Secret, Created: key.Created, KeySettings: settings}
 }
 
 // Meta shows what every resource has.

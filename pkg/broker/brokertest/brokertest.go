@@ -4,6 +4,7 @@ package brokertest
 import (
 	"context"
 	"log/slog"
+	"net"
 	"net/netip"
 	"sync"
 	"testing"
@@ -28,6 +29,7 @@ func New(t testing.TB, options ...func(*broker.Config)) *broker.Broker {
 	t.Helper()
 	config := broker.Config{Root: RootKey, Log: logger(t)}
 	config.Push.AllowEndpoints = []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}
+	config.Push.AllowSubscriberEndpoints, config.Push.Resolver = config.Push.AllowEndpoints, localNames{}
 	config.Push.PublicURL = func(context.Context) (string, error) { return "http://127.0.0.1", nil }
 	for _, option := range options {
 		option(&config)
@@ -54,4 +56,14 @@ func NewHost(t testing.TB, options ...func(*broker.Config)) *api.Host {
 
 func logger(t testing.TB) *slog.Logger {
 	return slog.New(slog.NewTextHandler(t.Output(), &slog.HandlerOptions{Level: slog.LevelError}))
+}
+
+// localNames knows only localhost, so that no test asks a name server.
+type localNames struct{}
+
+func (localNames) LookupNetIP(_ context.Context, _, host string) ([]netip.Addr, error) {
+	if host != "localhost" {
+		return nil, &net.DNSError{Err: "no such host", Name: host, IsNotFound: true}
+	}
+	return []netip.Addr{netip.MustParseAddr("127.0.0.1")}, nil
 }

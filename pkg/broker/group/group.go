@@ -191,7 +191,7 @@ func (gs *Groups) Get(ctx context.Context, who model.Caller, topic, name string)
 
 // List lists a topic's groups.
 func (gs *Groups) List(ctx context.Context, who model.Caller, topicName string, page catalog.Page) ([]*model.Group, string, error) {
-	topic, err := gs.dir.Topic(ctx, who, model.Inspect, topicName)
+	topic, err := gs.dir.TopicOf(ctx, who, model.Inspect, model.GroupRef(topicName, ""))
 	if err != nil {
 		return nil, "", err
 	}

@@ -18,6 +18,9 @@ func (in *Inspector) Health(ctx context.Context, who model.Caller, topic, name s
 
 func (in *Inspector) health(ctx context.Context, who model.Caller, sub *model.Subscription) (model.Health, error) {
 	health, err := in.pusher.Health(ctx, sub)
+	if health.LastFailure != nil && health.LastFailure.At.Before(sub.EndpointChanged) {
+		health.LastFailure = nil
+	}
 	if health.LastFailure != nil {
 		health.LastFailure = new(attemptFor(who, sub.Topic, *health.LastFailure))
 	}
@@ -39,7 +42,7 @@ func (in *Inspector) Attempts(ctx context.Context, who model.Caller, topic, name
 
 // attemptFor hides the endpoint's answer, which may quote the message, from one who may not read messages.
 func attemptFor(who model.Caller, topic string, attempt model.Attempt) model.Attempt {
-	if who.May(model.Consume, topic) != nil {
+	if who.MayOn(model.Trace, model.TopicRef(topic)) != nil {
 		attempt.Response = ""
 	}
 	return attempt

@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"strings"
@@ -52,8 +53,13 @@ type Query struct {
 }
 
 // List returns a page of resources with their standing. A page has a bounded cost, so it may be
-// short or empty: only an empty next cursor says that all were looked at.
+// short or empty: only an empty next cursor says that all were looked at. A subscriber gets
+// only its own subscriptions.
 func (in *Inspector) List(ctx context.Context, who model.Caller, query Query) (standings []Standing, next string, err error) {
+	if who.Role == model.Subscriber {
+		query.Topic = cmp.Or(query.Topic, who.Topic)
+		query.Kinds = slices.DeleteFunc(slices.Clone(query.Kinds), func(kind model.Kind) bool { return kind != model.SubscriptionKind })
+	}
 	w := walk{Inspector: in, who: who, query: query, left: soleBudget}
 	if in.dir.Catalog.Shared() {
 		w.left = sharedBudget
@@ -89,7 +95,7 @@ func (in *Inspector) busyStandings(ctx context.Context, who model.Caller, known 
 	}
 	var sources []resource.Source
 	for _, sub := range subs {
-		if sub == nil || sub.Account != who.Account || who.May(model.Inspect, sub.Topic) != nil {
+		if sub == nil || sub.Account != who.Account || cmp.Or(who.MayOn(model.Inspect, sub.Ref()), who.MayHandle(sub)) != nil {
 			continue
 		}
 		ref := model.SubscriptionRef(sub.Topic, sub.Name)

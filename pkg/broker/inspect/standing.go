@@ -9,26 +9,8 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
-)
-
-// Trouble is a reason for someone to look at a resource. A lower one is more urgent.
-type Trouble int
-
-// The kinds of trouble.
-const (
-	BreakerOpen Trouble = iota
-	PushesFailing
-	HasDeadLetters
-	FilterRefused
-	OldBacklog
-	Paused
-)
-
-const (
-	// OldBacklogAge is how long a message may be due before its backlog is trouble.
-	OldBacklogAge = 15 * time.Minute
-	// retryGrace is how long after its retry was due a failure still speaks for the endpoint.
-	retryGrace = time.Minute
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // Standing is how a resource is doing. Topic is set for all but a queue.
@@ -43,8 +25,14 @@ type Standing struct {
 	// Backlog is, for a topic, its log.
 	Backlog, Dead model.Counts
 	// Health is zero in a List for a subscription that holds nothing.
-	Health  model.Health
-	Filters group.FilterStatus
+	Health model.Health
+	// Failure is the latest failed push of a message that still waits, or nil.
+	Failure *model.Attempt
+	// FailingSince is when the first of those messages was first tried. A List may leave it zero.
+	FailingSince time.Time
+	// MissingQueue is the queue that a subscription delivers to, if that does not exist.
+	MissingQueue string
+	Filters      group.FilterStatus
 	// Troubles has the most urgent first.
 	Troubles []Trouble
 }
@@ -103,29 +91,74 @@ func (c *counter) standing(ctx context.Context, src resource.Source, thorough bo
 	case src.Group != nil:
 		s.Filters, err = c.groups.FilterStatus(ctx, src.Group)
 	case src.Subscription != nil:
-		s.Subscription = resource.Masked(c.who, src.Subscription)
-		// A push that failed is in one of the two lanes, so most subscriptions need no further read.
-		if thorough || s.Backlog.Total()+s.Dead.Total() > 0 {
-			s.Health, err = c.health(ctx, c.who, src.Subscription)
-		}
+		err = c.examinePushes(ctx, &s, &src, thorough)
 	}
 	s.diagnose(c.dir.Now())
 	return s, err
 }
 
-func (s *Standing) diagnose(now time.Time) {
-	waiting, failure := s.Backlog.Active+s.Backlog.Inactive > 0, s.Health.LastFailure
-	paused := s.Subscription != nil && s.Subscription.Paused
-	for trouble, present := range [...]bool{
-		BreakerOpen:    waiting && !paused && !s.Health.ProbeAt.IsZero(),
-		PushesFailing:  waiting && !paused && failure != nil && now.Before(model.Later(failure.At, failure.NextTry).Add(retryGrace)),
-		HasDeadLetters: s.Dead.Total() > 0,
-		FilterRefused:  len(s.Filters.Rivals) > 0 || s.Filters.BadFilter != "",
-		OldBacklog:     waiting && !s.Backlog.Oldest.IsZero() && now.Sub(s.Backlog.Oldest) >= OldBacklogAge,
-		Paused:         paused,
-	} {
-		if present {
-			s.Troubles = append(s.Troubles, Trouble(trouble))
+func (c *counter) examinePushes(ctx context.Context, s *Standing, src *resource.Source, thorough bool) (err error) {
+	sub := src.Subscription
+	s.Subscription = resource.Masked(c.who, sub)
+	if name, isQueue := endpoint.QueueName(sub); isQueue && c.who.May(model.Inspect, name) == nil {
+		queue, err := c.dir.Catalog.Queues.Get(ctx, sub.Account, name)
+		if err != nil {
+			return err
+		}
+		if queue == nil {
+			s.MissingQueue = name
 		}
 	}
+	// A push that failed is in one of the two lanes, so most subscriptions need no further read.
+	if !thorough && s.Backlog.Total()+s.Dead.Total() == 0 {
+		return nil
+	}
+	if s.Health, err = c.health(ctx, c.who, sub); err != nil || !s.waiting() {
+		return err
+	}
+	last := s.Health.LastFailure
+	if !thorough && last != nil && !s.Health.ProbeAt.IsZero() {
+		s.Failure = last
+		return nil
+	}
+	if err := s.findFailure(ctx, src); err != nil || s.Failure == nil {
+		return err
+	}
+	// A backlog keeps a failure without its answer.
+	if last == nil {
+		s.Health.LastFailure = s.Failure
+	} else if last.MessageID == s.Failure.MessageID {
+		s.Failure = last
+	}
+	return nil
+}
+
+// retriesPage is the start of a subscription's backlog, where the retries are.
+var retriesPage = store.Page{Limit: 10, MaxBytes: 1 << 20}
+
+// findFailure asks the waiting messages themselves, since the latest push may have been another's.
+func (s *Standing) findFailure(ctx context.Context, src *resource.Source) error {
+	entries, next, err := src.Backlog.Scan(ctx, retriesPage, false)
+	changed, failing := src.Subscription.EndpointChanged, 0
+	for i := range entries {
+		e := &entries[i]
+		failure := e.PushNote().Last
+		if failure == nil || failure.At.Before(changed) {
+			continue
+		}
+		failing++
+		failure.MessageID = e.Message.ID
+		if s.Failure == nil || failure.At.After(s.Failure.At) {
+			s.Failure = failure
+		}
+		s.FailingSince = model.Earlier(cmp.Or(s.FailingSince, failure.At), cmp.Or(e.Received, failure.At))
+	}
+	// Those that have failed longest wait longest, so they are on a later page.
+	if failing > 0 && failing == len(entries) && next != "" {
+		s.FailingSince = model.Earlier(s.FailingSince, cmp.Or(s.Backlog.Oldest, s.FailingSince))
+	}
+	if failing > 0 {
+		s.FailingSince = model.Later(s.FailingSince, changed)
+	}
+	return err
 }

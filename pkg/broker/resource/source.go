@@ -51,10 +51,16 @@ func (d *Directory) Queue(ctx context.Context, who model.Caller, action model.Ac
 
 // Topic returns a topic.
 func (d *Directory) Topic(ctx context.Context, who model.Caller, action model.Action, name string) (*model.Topic, error) {
-	if err := who.May(action, name); err != nil {
+	return d.TopicOf(ctx, who, action, model.TopicRef(name))
+}
+
+// TopicOf returns the topic of a subscription or group that the caller wants to act on. It need not
+// exist, and a ref without a name stands for all of its kind.
+func (d *Directory) TopicOf(ctx context.Context, who model.Caller, action model.Action, ref model.Ref) (*model.Topic, error) {
+	if err := who.MayOn(action, ref); err != nil {
 		return nil, err
 	}
-	return Find(ctx, d.Catalog.Topics, model.TopicKind, who.Account, name)
+	return Find(ctx, d.Catalog.Topics, model.TopicKind, who.Account, ref.Guarded())
 }
 
 // Open returns the queue, subscription or group that ref names.
@@ -75,7 +81,7 @@ func (d *Directory) openBacklog(ctx context.Context, who model.Caller, action mo
 	if ref.Kind != model.GroupKind && ref.Kind != model.SubscriptionKind {
 		return Source{}, ref.Unsuited()
 	}
-	topic, err := d.Topic(ctx, who, action, ref.Topic)
+	topic, err := d.TopicOf(ctx, who, action, ref)
 	if err != nil {
 		return Source{}, err
 	}
@@ -88,6 +94,9 @@ func (d *Directory) openBacklog(ctx context.Context, who model.Caller, action mo
 	}
 	sub, err := Find(ctx, d.Catalog.Subscriptions, ref.Kind, topic.ID.String(), ref.Name)
 	if err != nil {
+		return Source{}, err
+	}
+	if err := who.MayHandle(sub); err != nil {
 		return Source{}, err
 	}
 	return d.OfSubscription(topic, sub), nil
@@ -147,6 +156,9 @@ func (d *Directory) Topics(ctx context.Context, who model.Caller, page catalog.P
 }
 
 func listReachable[R any](ctx context.Context, table *catalog.Table[R], who model.Caller, page catalog.Page) ([]*R, string, error) {
+	if err := who.MayReadAccount(); err != nil {
+		return nil, "", err
+	}
 	if strings.HasPrefix(who.Prefix, page.Prefix) {
 		page.Prefix = who.Prefix
 	} else if !strings.HasPrefix(page.Prefix, who.Prefix) {
@@ -194,10 +206,11 @@ func (d *Directory) Feed(ctx context.Context, src *Source, add func() error) err
 
 // NewJob returns a job on the resource that ref names and meta describes.
 func (d *Directory) NewJob(who model.Caller, ref model.Ref, meta *model.Meta, work agenda.Work) *agenda.Job {
-	return &agenda.Job{
-		ID: model.NewID(d.Now()), Ref: ref, Resource: meta.ID, Work: work,
-		Who: model.Caller{Account: who.Account, Role: model.Admin, Prefix: who.Prefix},
+	as := model.Caller{Account: who.Account, Role: model.Admin, Prefix: who.Prefix}
+	if who.Role == model.Subscriber {
+		as.Role, as.Topic = who.Role, who.Topic
 	}
+	return &agenda.Job{ID: model.NewID(d.Now()), Ref: ref, Resource: meta.ID, Work: work, Who: as}
 }
 
 // NewFeedingJob returns a job that adds to the backlog of src, and so ends if that is purged.

@@ -20,7 +20,7 @@ func MayFeed(who model.Caller, sub *model.Subscription) error {
 func Masked(who model.Caller, sub *model.Subscription) *model.Subscription {
 	shown := *sub
 	shown.Secret, shown.OldSecret, shown.Endpoint = "", "", model.MaskEndpoint(sub.Endpoint)
-	if parsed, err := url.Parse(sub.Endpoint); err == nil && parsed.Host != "" && who.May(model.Manage, sub.Topic) != nil {
+	if parsed, err := url.Parse(sub.Endpoint); err == nil && parsed.Host != "" && who.MayOn(model.Manage, sub.Ref()) != nil {
 		// The path or query of a webhook is often its only credential.
 		shown.Endpoint = parsed.Scheme + "://" + parsed.Host + "/" + model.MaskedValue
 	}

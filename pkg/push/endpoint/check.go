@@ -18,7 +18,7 @@ func (e *Endpoints) Check(ctx context.Context, topic *model.Topic, sub *model.Su
 		if sub.Signing == model.WebhookSigning && sub.Secret == "" {
 			sub.Secret = NewSecret()
 		}
-		return e.checkAddress(to)
+		return e.checkAddress(ctx, sub, to)
 	case model.QueueEndpoint:
 		queue, err := e.catalog.Queues.Get(ctx, sub.Account, to.name)
 		if queue != nil {

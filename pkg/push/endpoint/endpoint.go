@@ -5,6 +5,7 @@ package endpoint
 import (
 	"context"
 	"log/slog"
+	"strings"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
@@ -26,6 +27,9 @@ type Config struct {
 	// Client dials through Guard.
 	Guard  *transport.Guard
 	Client *transport.Client
+	// These two serve the endpoints that subscribers choose. They share no connection with the others.
+	SubscriberGuard  *transport.Guard
+	SubscriberClient *transport.Client
 
 	Mail, SMS, Mobile Provider
 }
@@ -86,6 +90,12 @@ func (e *Endpoints) NewSender(ctx context.Context, sub *model.Subscription) (Sen
 	default:
 		return &providerSender{e, sub, to.name}, nil
 	}
+}
+
+// PublicURL returns where this service is reached from outside, without a final slash.
+func (e *Endpoints) PublicURL(ctx context.Context) (string, error) {
+	base, err := e.config.PublicURL(ctx)
+	return strings.TrimRight(base, "/"), err
 }
 
 // LogAttr names a subscription in a log line.

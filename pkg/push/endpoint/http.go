@@ -64,7 +64,13 @@ func parseURL(text, defaultPath string) (*url.URL, error) {
 	return parsed, nil
 }
 
-func (e *Endpoints) checkAddress(to address) error {
+func (e *Endpoints) checkAddress(ctx context.Context, sub *model.Subscription, to address) error {
+	if sub.BySubscriber {
+		if err := e.config.SubscriberGuard.CheckHost(ctx, to.url.Hostname()); err != nil {
+			return badEndpoint("%v", err)
+		}
+		return nil
+	}
 	if literal, err := netip.ParseAddr(to.url.Hostname()); err == nil {
 		if err := e.guard.Check(literal); err != nil {
 			return badEndpoint("%v", err)
@@ -124,6 +130,7 @@ type httpSender struct {
 	*Endpoints
 	sub *model.Subscription
 	url *url.URL
+	via *transport.Client
 
 	key         *signingKey
 	certificate string
@@ -131,7 +138,10 @@ type httpSender struct {
 }
 
 func (e *Endpoints) newHTTPSender(ctx context.Context, sub *model.Subscription, to *url.URL) (*httpSender, error) {
-	s := &httpSender{Endpoints: e, sub: sub, url: to}
+	s := &httpSender{Endpoints: e, sub: sub, url: to, via: e.client}
+	if sub.BySubscriber {
+		s.via = e.config.SubscriberClient
+	}
 	if sub.Signing == model.MNSSigning {
 		var err error
 		if s.key, err = e.keys.current(ctx, sub.Account); err != nil {
@@ -166,7 +176,7 @@ func (s *httpSender) Send(ctx context.Context, batch []*Push) {
 			continue
 		}
 		started := time.Now()
-		p.Answer, p.Failure = s.client.Post(ctx, s.sub.Timeout, s.url, header, body)
+		p.Answer, p.Failure = s.via.Post(ctx, s.sub.Timeout, s.url, header, body)
 		p.Latency = time.Since(started)
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"encoding/hex"
 	"encoding/pem"
 	"runtime"
-	"strings"
 	"sync"
 	"time"
 
@@ -143,9 +142,9 @@ func (e *Endpoints) RotateKey(ctx context.Context, account string) (certificateU
 }
 
 func (e *Endpoints) certificateURL(ctx context.Context, name string) (string, error) {
-	base, err := e.config.PublicURL(ctx)
+	base, err := e.PublicURL(ctx)
 	if err != nil {
 		return "", err
 	}
-	return strings.TrimRight(base, "/") + CertificatePath + name, nil
+	return base + CertificatePath + name, nil
 }

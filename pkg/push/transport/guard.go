@@ -3,6 +3,7 @@ package transport
 import (
 	"cmp"
 	"context"
+	"errors"
 	"net"
 	"net/netip"
 	"slices"
@@ -31,7 +32,9 @@ type DialFunc func(ctx context.Context, network, address string) (net.Conn, erro
 // Guard keeps pushes away from addresses that are not public. The zero value allows no exception
 // and uses the system's network.
 type Guard struct {
-	Allowed  []netip.Prefix
+	Allowed []netip.Prefix
+	// Refusal, unless empty, is all that is said of a refused address, to one who is not the operator.
+	Refusal  string
 	Resolver Resolver
 	// Dial is only given addresses that passed the check.
 	Dial DialFunc
@@ -51,7 +54,22 @@ func (g *Guard) Check(address netip.Addr) error {
 	if public || within(g.Allowed) {
 		return nil
 	}
+	if g.Refusal != "" {
+		return Failf(Unavailable, "%s", g.Refusal)
+	}
 	return Failf(Unavailable, "%s is not a public address; the server's --allow-endpoints (KURIR_ALLOW_ENDPOINTS) can allow it", plain)
+}
+
+// CheckHost returns an error if the host has addresses and none passes Check. A name that does not
+// resolve may yet come to, and is checked when it is dialled.
+func (g *Guard) CheckHost(ctx context.Context, host string) error {
+	ctx, cancel := context.WithTimeout(ctx, nextAddressAfter)
+	defer cancel()
+	_, err := g.resolve(ctx, host)
+	if refusal, refused := errors.AsType[*Failure](err); refused {
+		return refusal
+	}
+	return nil
 }
 
 // DialContext connects to the first of the host's addresses that passes the check and answers. It
