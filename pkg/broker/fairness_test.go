@@ -75,6 +75,11 @@ func TestOneAccountsSlowClaimsDoNotDelayAnothersReceive(t *testing.T) {
 		began := time.Now()
 		require.NoError(t, receive(t.Context(), quietAccount))
 		require.Zero(t, time.Since(began))
+
+		time.Sleep(600 * time.Millisecond)
+		began = time.Now()
+		require.Equal(t, model.Busy, model.CodeOf(receive(t.Context(), brokertest.Root)))
+		require.Zero(t, time.Since(began), "behind a standing queue, the refusal comes at once")
 	})
 }
 

@@ -48,7 +48,7 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 			return nil, err
 		}
 	}
-	items, err := b.storePublished(ctx, topic, to, batch, now)
+	items, err := b.storePublished(store.ForAccount(ctx, who.Account), topic, to, batch, now)
 	if err != nil {
 		return nil, err
 	}

@@ -74,7 +74,7 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 	if len(items) == 0 {
 		return results, nil
 	}
-	if err := b.dir.Lanes.Put(ctx, now, items); err != nil {
+	if err := b.dir.Lanes.Put(store.ForAccount(ctx, who.Account), now, items); err != nil {
 		return nil, err
 	}
 	return results, b.report(ctx, &queue.Meta, metric.Sent, batch, items)

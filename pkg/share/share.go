@@ -11,6 +11,7 @@ import (
 	"container/list"
 	"context"
 	"sync"
+	"time"
 )
 
 // Pool is an amount that accounts take from and give back. It is safe for concurrent use, starts no
@@ -94,6 +95,17 @@ func (p *Pool) Held(account string) int64 {
 	return p.held[account]
 }
 
+// Waited returns how long the oldest of the account's calls of Take has been waiting, or zero. A
+// caller that would only give up later can use it to give up now.
+func (p *Pool) Waited(account string) time.Duration {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if q := p.queues[account]; q != nil {
+		return time.Since(q.first().since)
+	}
+	return 0
+}
+
 func (p *Pool) tryTake(account string, n int64) bool {
 	if n == 0 {
 		return true
@@ -152,7 +164,7 @@ func (p *Pool) enqueue(account string, n int64) *waiter {
 		q = &queue{account: account, held: p.held[account]}
 	}
 	p.arrivals++
-	w := &waiter{queue: q, n: n, arrival: p.arrivals, served: make(chan struct{})}
+	w := &waiter{queue: q, n: n, arrival: p.arrivals, since: time.Now(), served: make(chan struct{})}
 	w.place = q.waiters.PushBack(w)
 	if !known {
 		p.queues[account] = q
@@ -178,6 +190,7 @@ type waiter struct {
 	place   *list.Element
 	n       int64
 	arrival uint64
+	since   time.Time
 	served  chan struct{}
 }
 

@@ -17,7 +17,9 @@ const (
 	answerBytes = 128 << 20
 	// fanOutEntries is how many entries its publishes may be making at once. A small request can make thousands.
 	fanOutEntries = 100_000
-	leastWait     = 2 * time.Second
+	// leastWait lets a burst through. Once an account's requests have waited for half of it, this is
+	// no burst, and those that have no wait of their own are refused at once.
+	leastWait = time.Second
 )
 
 // Rooms holds what all of a process's requests share.
@@ -104,9 +106,11 @@ func (r *Rooms) enter(ctx context.Context, room *share.Pool, n int64, account st
 	if room.TryTake(account, n) {
 		return true
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(leastWait, time.Until(until)))
+	ownWait := time.Until(until)
+	hopeless := ownWait <= 0 && room.Waited(account) > leastWait/2
+	ctx, cancel := context.WithTimeout(ctx, max(leastWait, ownWait))
 	defer cancel()
-	if room.Take(ctx, account, n) != nil {
+	if hopeless || room.Take(ctx, account, n) != nil {
 		r.metrics.Add(account, metric.Refused, 1)
 		return false
 	}

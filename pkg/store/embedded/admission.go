@@ -13,6 +13,11 @@ const (
 	diskReserve = 256 << 20
 	// maxSublevels is how far compaction may fall behind. Each sublevel slows every read.
 	maxSublevels = 48
+	// trickleBytes is what each account may still append in a second beyond that, until compaction is
+	// twice as far behind. It stops a flood, and spares the accounts that had no part in it.
+	trickleBytes = 2 << 20
+	// entryOverhead is roughly what a lane's entry takes without its payload.
+	entryOverhead = 64
 
 	recheckBytes = 4 << 20
 	recheckPause = time.Second
@@ -24,42 +29,69 @@ var (
 	errBehind = model.Errorf(model.Busy, "messages are arriving faster than the disk can take them; try again later")
 )
 
-// admission turns new messages away before the disk makes everything fail.
-type admission struct {
-	mu      sync.Mutex
-	checked time.Time
-	bytes   int
+// pressure says what a store is refusing. The zero value is nothing.
+type pressure struct {
 	refusal error
+	// trickles says that each account's trickleBytes are still taken.
+	trickles bool
 	// exhausted says that not even the items that drain a backlog are taken.
 	exhausted bool
 }
 
-func (e *engine) admit(bytes int, drains bool) error {
-	a := &e.admission
+// gauge measures the pressure. Before is the last measurement.
+type gauge interface {
+	measure(before pressure) pressure
+}
+
+// admission turns new messages away before the disk makes everything fail.
+type admission struct {
+	mu sync.Mutex
+	pressure
+	checked time.Time
+	bytes   int
+	// trickled holds what each account has appended under pressure, in the second from trickleStart.
+	trickled     map[string]int
+	trickleStart time.Time
+}
+
+func (a *admission) admit(g gauge, account string, bytes int, drains bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	a.bytes += bytes
 	if a.bytes >= recheckBytes || time.Since(a.checked) >= recheckPause {
-		exhausted, refusal := e.checkRoom()
-		if refusal != nil && a.refusal == nil {
-			e.logger.Warn("the store refuses new messages", "reason", refusal)
-		}
-		a.bytes, a.checked, a.refusal, a.exhausted = 0, time.Now(), refusal, exhausted
+		a.bytes, a.checked, a.pressure = 0, time.Now(), g.measure(a.pressure)
 	}
-	if drains && !a.exhausted {
+	if drains && !a.exhausted || a.trickles && a.trickle(account, bytes) {
 		return nil
 	}
 	return a.refusal
 }
 
-func (e *engine) checkRoom() (exhausted bool, refusal error) {
+func (a *admission) trickle(account string, bytes int) bool {
+	if time.Since(a.trickleStart) >= time.Second {
+		a.trickled, a.trickleStart = map[string]int{}, time.Now()
+	}
+	before := a.trickled[account]
+	a.trickled[account] = before + bytes
+	return before < trickleBytes
+}
+
+func (e *engine) measure(before pressure) pressure {
+	now := e.pressure()
+	if now.refusal != nil && before.refusal == nil {
+		e.logger.Warn("the store refuses new messages", "reason", now.refusal)
+	}
+	return now
+}
+
+func (e *engine) pressure() pressure {
 	// Where free space cannot be measured, the fuse is the only guard.
 	usage, err := e.folder.fs.GetDiskUsage(e.folder.dir)
 	if reserve := min(diskReserve, usage.TotalBytes/8); err == nil && usage.AvailBytes < reserve {
-		return usage.AvailBytes < reserve/2, errDiskFull
+		return pressure{refusal: errDiskFull, exhausted: usage.AvailBytes < reserve/2}
 	}
-	if e.db.Metrics().Levels[0].Sublevels > maxSublevels {
-		return false, errBehind
+	if sublevels := e.db.Metrics().Levels[0].Sublevels; sublevels > maxSublevels {
+		return pressure{refusal: errBehind, trickles: sublevels <= 2*maxSublevels}
 	}
-	return false, nil
+	return pressure{}
 }

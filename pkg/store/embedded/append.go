@@ -18,7 +18,7 @@ func (s *Store) Append(ctx context.Context, now time.Time, items []store.Item) e
 		if err := checkItem(item); err != nil {
 			return err
 		}
-		size, drains = size+len(item.Payload), drains && item.Drains
+		size, drains = size+len(item.Payload)+len(item.Targets)*entryOverhead, drains && item.Drains
 		if item.Log != nil {
 			owners = append(owners, item.Log.Log)
 		}
@@ -30,7 +30,7 @@ func (s *Store) Append(ctx context.Context, now time.Time, items []store.Item) e
 	}
 	return do(ctx, s, func(e *engine) error {
 		at := e.observe(now)
-		if err := e.admit(size, drains); err != nil {
+		if err := e.admission.admit(e, store.AccountOf(ctx), size, drains); err != nil {
 			return err
 		}
 		return e.update(at, owners, func(t *tx) error {
