@@ -83,26 +83,36 @@ func (k *Keys) Confirm(ctx context.Context, who model.Caller) error {
 // Put creates a key, or sets what one that exists may do and until when. An empty account is the
 // caller's own. The key that it returns has a secret only if it is new.
 func (k *Keys) Put(ctx context.Context, who, grant model.Caller) (model.Key, error) {
-	grant.Root = false
-	if err := cmp.Or(who.MayManageAccount(), checkGrant(who, grant)); err != nil {
+	return k.Edit(ctx, who, grant.KeyID, func(*model.Key) (model.Caller, error) { return grant, nil })
+}
+
+// Edit is Put for a grant that depends on the key as it is. Edit gets nil if the caller sees no such
+// key, and runs again if another writer gets in between.
+func (k *Keys) Edit(ctx context.Context, who model.Caller, id string, edit func(old *model.Key) (model.Caller, error)) (model.Key, error) {
+	if err := cmp.Or(who.MayManageAccount(), model.CheckIdentity("key", id)); err != nil {
 		return model.Key{}, err
 	}
-	if grant.KeyID == k.root.KeyID {
-		return model.Key{}, model.Errorf(model.AlreadyExists, "the key id %q is taken", grant.KeyID)
-	}
-	secret := NewSecret()
-	key, err := k.stored.Update(ctx, "", grant.KeyID, func(key *model.Key) (*model.Key, error) {
+	secret, errTaken := NewSecret(), model.Errorf(model.AlreadyExists, "the key id %q is taken", id)
+	key, err := k.stored.Update(ctx, "", id, func(key *model.Key) (*model.Key, error) {
+		old := key
+		if key != nil && !sees(who, key) {
+			old = nil
+		}
+		grant, err := edit(old)
+		if err = cmp.Or(err, checkGrant(who, grant)); err != nil {
+			return nil, err
+		}
 		if key == nil {
 			key = &model.Key{Secret: secret, Created: k.now().UTC()}
 			key.Account, key.Serial = cmp.Or(grant.Account, who.Account), rand.Text()
 		}
-		if !sees(who, key) || grant.Account != "" && grant.Account != key.Account {
-			return nil, model.Errorf(model.AlreadyExists, "the key id %q is taken", grant.KeyID)
+		if id == k.root.KeyID || !sees(who, key) || grant.Account != "" && grant.Account != key.Account {
+			return nil, errTaken
 		}
 		if grant.Expired(k.now()) && !grant.ExpiresAt.Equal(key.ExpiresAt) {
 			return nil, model.Errorf(model.InvalidArgument, "the expiry has passed: it is now %s", k.now().UTC().Format(time.RFC3339))
 		}
-		key.KeyID, key.Role, key.Prefix = grant.KeyID, grant.Role, grant.Prefix
+		key.KeyID, key.Role, key.Prefix = id, grant.Role, grant.Prefix
 		key.Topic, key.ExpiresAt = grant.Topic, grant.ExpiresAt.UTC()
 		return key, nil
 	})
@@ -125,7 +135,7 @@ func checkGrant(who, grant model.Caller) error {
 			return err
 		}
 	}
-	return cmp.Or(model.CheckIdentity("key", grant.KeyID), model.CheckIdentity("account", account), grant.Role.Check(), checkTopic(grant))
+	return cmp.Or(model.CheckIdentity("account", account), grant.Role.Check(), checkTopic(grant))
 }
 
 func checkTopic(grant model.Caller) error {

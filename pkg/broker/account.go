@@ -50,12 +50,18 @@ func (b *Broker) RotateSigningKey(ctx context.Context, who model.Caller) (string
 
 // PutTemplate stores the text of an SMS template under its code.
 func (b *Broker) PutTemplate(ctx context.Context, who model.Caller, code, text string) (template *model.Template, created bool, err error) {
+	return b.EditTemplate(ctx, who, code, Upsert, func(stored *string) { *stored = text })
+}
+
+// EditTemplate creates or changes an SMS template. Edit may be called more than once.
+func (b *Broker) EditTemplate(
+	ctx context.Context, who model.Caller, code string, mode PutMode, edit func(text *string),
+) (template *model.Template, created bool, err error) {
 	if err := who.MayManageAccount(); err != nil {
 		return nil, false, err
 	}
 	return resource.Put[model.Template, string]{
-		Kind: model.TemplateKind, Table: b.dir.Catalog.Templates, Scope: who.Account, Name: code, Mode: Upsert,
-		Edit:  func(stored *string) { *stored = text },
+		Kind: model.TemplateKind, Table: b.dir.Catalog.Templates, Scope: who.Account, Name: code, Mode: mode, Edit: edit,
 		Parts: func(t *model.Template) (*model.Meta, *string) { return &t.Meta, &t.Text },
 		Blank: func() (*model.Template, error) {
 			return &model.Template{Meta: model.NewMeta(who.Account, code, b.dir.Now())}, nil

@@ -2,10 +2,8 @@ package cli
 
 import (
 	"context"
-	"fmt"
 	"slices"
 	"strings"
-	"time"
 
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -112,91 +110,4 @@ func (c *deadLettersCommand) Run(ctx context.Context, streams Streams) error {
 		return []any{m.ID, why.At, why.Attempts, why.Reason, brief(m.Text())}
 	}}
 	return printList(streams, c.JSON, found.DeadLetters(c.options()).All(ctx), shape, c.Limit)
-}
-
-type redriveCommand struct {
-	ID []string `help:"Only these messages, up to 100. By default all."`
-	Holder
-}
-
-func (c *redriveCommand) Run(ctx context.Context, streams Streams) error {
-	if c.ID != nil && len(c.ID) == 0 { // an unset shell variable must not mean all
-		return usage("--id is empty")
-	}
-	found, err := c.find(ctx)
-	if err != nil {
-		return err
-	}
-	progress, err := found.Redrive(ctx, wire.Redrive{MessageIDs: c.ID})
-	if err != nil {
-		return err
-	}
-	return c.printProgress(streams, "Redrove", progress)
-}
-
-type replayCommand struct {
-	From       moment `xor:"by" placeholder:"TIME" help:"The first publish time: earliest, a time, or a duration ago such as 2h."`
-	To         moment `placeholder:"TIME" help:"The publish time to stop before. By default now."`
-	LiteTopic  string `xor:"by" placeholder:"NAME" help:"Replay this Lite topic, by offset."`
-	FromOffset int64  `placeholder:"N" help:"The first offset in it."`
-	Consent
-	Holder
-}
-
-func (c *replayCommand) Run(ctx context.Context, streams Streams) error {
-	if !strings.Contains(c.Name, "/") {
-		return usage("only a topic keeps its past: name TOPIC/SUBSCRIPTION or TOPIC/GROUP")
-	}
-	if time.Time(c.From).IsZero() && c.LiteTopic == "" {
-		return usage("say where to begin, with --from or --lite-topic")
-	}
-	found, err := c.find(ctx)
-	if err != nil {
-		return err
-	}
-	if err := c.confirm(ctx, streams, "deliver messages to %s that it may have had already", c.Name); err != nil {
-		return err
-	}
-	progress, err := found.replayer.Replay(ctx, wire.Replay{From: time.Time(c.From), To: time.Time(c.To), LiteTopic: c.LiteTopic, FromOffset: c.FromOffset})
-	if err != nil {
-		return err
-	}
-	return c.printProgress(streams, "Replayed", progress)
-}
-
-func (r *Remote) printProgress(streams Streams, did string, progress wire.Progress) error {
-	if r.JSON {
-		return printJSON(streams.Out, progress)
-	}
-	rest := "."
-	if !progress.Done {
-		rest = " so far. The server does the rest in the background, even across a restart."
-	}
-	_, err := fmt.Fprintf(streams.Out, "%s %s%s\n", did, messages(progress.Messages), rest)
-	return err
-}
-
-type purgeCommand struct {
-	DeadLetters bool `help:"Delete the dead letters instead of the backlog."`
-	Consent
-	Holder
-}
-
-func (c *purgeCommand) Run(ctx context.Context, streams Streams) error {
-	found, err := c.find(ctx)
-	if err != nil {
-		return err
-	}
-	what := "the backlog"
-	if c.DeadLetters {
-		what = "the dead letters"
-	}
-	if err := c.confirm(ctx, streams, "delete %s of %s", what, c.Name); err != nil {
-		return err
-	}
-	if err := found.Purge(ctx, wire.Purge{DeadLetters: c.DeadLetters}); err != nil {
-		return err
-	}
-	streams.say("Deleted %s of %s.", what, c.Name)
-	return nil
 }

@@ -46,7 +46,9 @@ type root struct {
 	DeadLetters deadLettersCommand `cmd:"" group:"Messages" help:"List dead letters, and why each is one."`
 	Redrive     redriveCommand     `cmd:"" group:"Messages" help:"Deliver dead letters again."`
 	Replay      replayCommand      `cmd:"" group:"Messages" help:"Deliver a topic's past messages again."`
-	Purge       purgeCommand       `cmd:"" group:"Messages" help:"Delete a backlog or its dead letters."`
+	Retry       retryCommand       `cmd:"" group:"Messages" set:"name=TOPIC/SUBSCRIPTION." help:"Try a subscription's failed pushes again now."`
+	Purge       purgeCommand       `cmd:"" group:"Messages" help:"Delete a backlog, its dead letters, or single messages."`
+	Job         jobCommands        `cmd:"" group:"Messages" aliases:"jobs" help:"List and stop long replays, redrives and backfills."`
 
 	Whoami     whoamiCommand     `cmd:"" help:"Show the key's account and role, and the certificate prefix."`
 	Completion completionCommand `cmd:"" help:"Print the lines that set up a shell's completion."`

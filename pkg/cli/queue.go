@@ -32,13 +32,13 @@ func (queueKind) layout() layout[wire.Queue] {
 
 func (queueKind) loss() string { return "delete the queue %s and its messages" }
 
-var statusHeader = []any{"BACKLOG", "READY", "OLDEST", "DEAD"}
+var statusHeader = []any{"BACKLOG", "READY", "OLDEST", "DEAD", "EXPIRED"}
 
 func statusCells(status *wire.Status) []any {
 	if status == nil {
-		return []any{"", "", "", ""}
+		return []any{"", "", "", "", ""}
 	}
-	return []any{status.Backlog, status.Backlog.Active, oldest(status.Backlog), status.DeadLetters}
+	return []any{status.Backlog, status.Backlog.Active, oldest(status.Backlog), status.DeadLetters, status.Backlog.Expired + status.DeadLetters.Expired}
 }
 
 func oldest(counts wire.Counts) string {

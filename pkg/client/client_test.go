@@ -109,6 +109,17 @@ func TestLostAnswers(t *testing.T) {
 	})
 }
 
+func TestPurgeByIDsNeverPurgesAllAndHidesNoFailure(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(t *testing.T, s *server) {
+		queue := s.queue(wire.Draft{})
+		_, err := queue.PurgeMessages(t.Context(), wire.Purge{})
+		assert.Equal(t, model.InvalidArgument, client.CodeOf(err))
+		assert.Equal(t, model.NotFound, client.CodeOf(queue.Purge(t.Context(), wire.Purge{MessageIDs: []string{"other"}})))
+		assert.EqualValues(t, 1, backlogOf(t, queue).Total)
+	})
+}
+
 func TestErrorsAreTyped(t *testing.T) {
 	t.Parallel()
 	simulate(t, func(t *testing.T, s *server) {
@@ -186,10 +197,14 @@ func TestEveryRouteHasAMethod(t *testing.T) {
 		exercise(t, s.Template("otp"), wire.TemplateSettings{Text: new("${code}")}, s.Templates(all))
 
 		assert.True(t, must(s.WhoAmI(ctx))(t).Root)
+		assert.NotEmpty(t, must(topic.Portal(ctx))(t).URL)
 		assert.NotEmpty(t, must(s.CreateKey(ctx, wire.KeySettings{}))(t).Secret)
 		assert.Contains(t, must(s.RotateSigningKey(ctx))(t).CertificateURL, must(s.Signing(ctx))(t).CertificatePrefix)
 		assert.NotEmpty(t, must(sub.RotateSecret(ctx, wire.SecretRotation{}))(t))
 		require.NoError(t, errors.Join(sub.Resume(ctx), sub.Pause(ctx)))
+		assert.True(t, must(sub.Retry(ctx, wire.Retry{}))(t).Done)
+		assert.Empty(t, must(s.Jobs().Collect(ctx))(t))
+		assert.True(t, client.IsNotFound(s.StopJob(ctx, model.ID{1}.String())))
 		assert.Empty(t, must(sub.Attempts(client.BrowseOptions{}).Collect(ctx))(t))
 		assert.Equal(t, must(group.SetLiteTopics(ctx, "a/b c", []string{"l"}))(t), must(group.LiteTopics(ctx, "a/b c"))(t))
 

@@ -167,6 +167,18 @@ func TestFailureReleasesTheMessageWithBackoff(t *testing.T) {
 	}
 }
 
+func TestALastFailureIsADeadLetterWhateverTheBackoff(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(t *testing.T, s *server) {
+		queue := s.queue(wire.Draft{})
+		must(queue.Update(t.Context(), wire.QueueSettings{MaxReceiveCount: new(1)}))(t)
+		start(t, queue.NewConsumer(func(context.Context, *wire.Message) error { return errors.New("no") },
+			client.ConsumerOptions{Backoff: func(int) time.Duration { return time.Hour }, OnError: func(error) {}}))
+		time.Sleep(time.Second)
+		assert.EqualValues(t, 1, must(queue.Get(t.Context()))(t).Status.DeadLetters.Total)
+	})
+}
+
 func TestStopFinishesOrHandsBack(t *testing.T) {
 	t.Parallel()
 	simulate(t, func(t *testing.T, s *server) {

@@ -47,7 +47,7 @@ func (l *lease) run(running, working context.Context, message *wire.Message) {
 		l.release(working, wire.Extend{Untried: true})
 	case l.options.Backoff != nil:
 		l.report("handle", failure)
-		l.release(working, wire.Extend{VisibilitySeconds: new(wholeSeconds(l.options.Backoff(l.attempt)))})
+		l.release(working, wire.Extend{Failed: true, VisibilitySeconds: new(wholeSeconds(l.options.Backoff(l.attempt)))})
 	default:
 		l.report("handle", failure)
 		l.release(working, wire.Extend{Backoff: true})

@@ -39,9 +39,12 @@ func (s Sender) Cancel(ctx context.Context, receipts ...string) ([]wire.Result, 
 // Receiver is the part of a queue or group that leases messages.
 type Receiver struct{ from place }
 
-// Receive leases messages. It returns none, and no error, if none came in time.
+// Receive leases messages. It returns none, and no error, if none came in time. It first
+// acknowledges the receipts in options.Ack, as Ack would, and returns their results too.
 func (r Receiver) Receive(ctx context.Context, options wire.Receive) (wire.Received, error) {
-	return post[wire.Received](ctx, r.from.at("/receive"), &options, repeatable)
+	received, err := post[wire.Received](ctx, r.from.at("/receive"), &options, repeatable)
+	received.AckResults, err = oneEach(received.AckResults, len(options.Ack), err)
+	return received, err
 }
 
 // Ack deletes leased messages. Each result says whether its receipt worked. If a first try's answer
@@ -63,35 +66,4 @@ func oneEach[T any](results []T, asked int, err error) ([]T, error) {
 		return nil, fmt.Errorf("the answer is not kurir's: it has %d results, not %d", len(results), asked)
 	}
 	return results, err
-}
-
-// Backlog is the part of a queue, group or subscription that holds messages and dead letters.
-type Backlog struct{ of place }
-
-// Messages lists the backlog, in any state, without leasing it.
-func (b Backlog) Messages(options BrowseOptions) List[wire.Message] {
-	return browse[wire.Message](b.of.at("/messages"), options)
-}
-
-// DeadLetters lists the dead letters.
-func (b Backlog) DeadLetters(options BrowseOptions) List[wire.Message] {
-	return browse[wire.Message](b.of.at("/dead-letters"), options)
-}
-
-// Redrive moves dead letters back to the backlog: up to 100 by their ids or, if MessageIDs is nil, all.
-func (b Backlog) Redrive(ctx context.Context, redrive wire.Redrive) (wire.Progress, error) {
-	return post[wire.Progress](ctx, b.of.at("/redrive"), &redrive, onlyOnce)
-}
-
-// Purge deletes the backlog or the dead letters.
-func (b Backlog) Purge(ctx context.Context, purge wire.Purge) error {
-	return b.of.at("/purge").command(ctx, &purge, onlyOnce)
-}
-
-// Replayer is the part of a group or subscription that reads its topic's log.
-type Replayer struct{ into place }
-
-// Replay delivers again the logged messages that the filter of the group or subscription passes.
-func (r Replayer) Replay(ctx context.Context, replay wire.Replay) (wire.Progress, error) {
-	return post[wire.Progress](ctx, r.into.at("/replay"), &replay, onlyOnce)
 }

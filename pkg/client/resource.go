@@ -22,16 +22,22 @@ func (r Resource[S, R]) Put(ctx context.Context, settings S) (resource R, create
 
 // Create is Put for a resource that must not exist. If it does, the code is model.AlreadyExists.
 func (r Resource[S, R]) Create(ctx context.Context, settings S) (R, error) {
-	return r.putIf(ctx, "If-None-Match", settings, onlyOnce)
+	return r.putIf(ctx, "If-None-Match", "*", settings, onlyOnce)
 }
 
 // Update is Put for a resource that must exist.
 func (r Resource[S, R]) Update(ctx context.Context, settings S) (R, error) {
-	return r.putIf(ctx, "If-Match", settings, r.putRepeat)
+	return r.putIf(ctx, "If-Match", "*", settings, r.putRepeat)
 }
 
-func (r Resource[S, R]) putIf(ctx context.Context, condition string, settings S, repeat repetition) (R, error) {
-	resource, _, err := call[R](ctx, r.place, request{method: http.MethodPut, header: http.Header{condition: {"*"}}, body: &settings, repeat: repeat})
+// UpdateIf is Update for a resource that still has the Version that was read. If it has been changed
+// or deleted since, the code is model.VersionConflict.
+func (r Resource[S, R]) UpdateIf(ctx context.Context, version string, settings S) (R, error) {
+	return r.putIf(ctx, "If-Match", wire.Meta{Version: version}.ETag(), settings, r.putRepeat)
+}
+
+func (r Resource[S, R]) putIf(ctx context.Context, condition, tag string, settings S, repeat repetition) (R, error) {
+	resource, _, err := call[R](ctx, r.place, request{method: http.MethodPut, header: http.Header{condition: {tag}}, body: &settings, repeat: repeat})
 	return resource, err
 }
 

@@ -1,6 +1,9 @@
 package model
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
 	"strings"
 	"time"
 )
@@ -120,6 +123,13 @@ func (k *Key) Expiry() time.Time {
 		return time.Time{}
 	}
 	return k.ExpiresAt
+}
+
+// Version changes whenever what the key may do changes, and when it is made anew.
+func (k *Key) Version() string {
+	encoded, _ := json.Marshal(k.Caller) // cannot fail
+	sum := sha256.Sum256(encoded)
+	return hex.EncodeToString(sum[:12])
 }
 
 // AccountSettings are MNS account attributes. They are kept for its SDKs and change nothing.

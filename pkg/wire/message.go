@@ -97,12 +97,14 @@ type Receive struct {
 	Filter            *Filter  `json:"filter,omitzero" doc:"For a CLUSTERING group. Default the group's own."`
 	LiteTopics        []string `json:"liteTopics,omitzero" doc:"For a LITE_SELECTIVE group: up to 2000. Default the set remembered for consumer."`
 	Consumer          string   `json:"consumer,omitzero" doc:"Names this consumer of a LITE_SELECTIVE group. An exclusive group needs it."`
+	Ack               []string `json:"ack,omitempty" maxItems:"100" doc:"Receipts to acknowledge first, before any wait."`
 }
 
 // Received answers a Receive.
 type Received struct {
 	Messages       []Message `json:"messages" nullable:"false"`
 	LostLiteTopics []string  `json:"lostLiteTopics,omitempty" doc:"The consumer's Lite topics that another one owns."`
+	AckResults     []Result  `json:"ackResults,omitempty" doc:"A result for each receipt in ack."`
 }
 
 // Receipts names messages to acknowledge or cancel.
@@ -113,15 +115,17 @@ type Receipts struct {
 // Extend sets when leased messages become visible again.
 type Extend struct {
 	Receipts          []string `json:"receipts" nullable:"false" minItems:"1" maxItems:"100"`
-	VisibilitySeconds *int64   `json:"visibilitySeconds,omitzero" doc:"From now; 0 hands the messages back. Default as in a receive, or 0 with backoff or untried."`
-	Backoff           bool     `json:"backoff,omitzero" doc:"The consumer failed: hide each message for a time that grows with its attempts, from 1 s to 2 h."`
+	VisibilitySeconds *int64   `json:"visibilitySeconds,omitzero" doc:"From now; 0 hands the messages back. Default as in a receive, or 0 with failed, backoff or untried."`
+	Failed            bool     `json:"failed,omitzero" doc:"The consumer failed and has let go. After its last attempt, a message is a dead letter at once."`
+	Backoff           bool     `json:"backoff,omitzero" doc:"As failed, and hide each message for a time that grows with its attempts, from 1 s to 2 h."`
 	Untried           bool     `json:"untried,omitzero" doc:"Hand the messages back now, and do not count this attempt."`
 }
 
-// Result is what became of one receipt.
+// Result is what became of one receipt, or of one message id.
 type Result struct {
+	MessageID string     `json:"messageId,omitzero" doc:"The id, if the call named messages by their ids."`
 	OK        bool       `json:"ok"`
-	Code      model.Code `json:"code,omitzero" doc:"invalid_receipt or stale_receipt."`
+	Code      model.Code `json:"code,omitzero" doc:"For a receipt, invalid_receipt or stale_receipt. For a message id, not_found, busy or invalid_argument."`
 	Detail    string     `json:"detail,omitzero"`
 	Receipt   string     `json:"receipt,omitzero" doc:"After an extend, the receipt that replaces the old one."`
 	VisibleAt time.Time  `json:"visibleAt,omitzero"`
@@ -138,28 +142,4 @@ func (r Result) Err() error {
 // Results holds a result for each receipt, in their order.
 type Results struct {
 	Results []Result `json:"results" nullable:"false"`
-}
-
-// Purge says what to delete.
-type Purge struct {
-	DeadLetters bool `json:"deadLetters,omitzero" doc:"Delete the dead letters instead of the backlog."`
-}
-
-// Redrive chooses dead letters to deliver again.
-type Redrive struct {
-	MessageIDs []string `json:"messageIds,omitzero" minItems:"1" maxItems:"100" doc:"Default all."`
-}
-
-// Replay chooses messages from a topic's log, by time or by place in a Lite topic.
-type Replay struct {
-	From       time.Time `json:"from,omitzero" doc:"The first publish time."`
-	To         time.Time `json:"to,omitzero" doc:"The publish time to stop before. Default now."`
-	LiteTopic  string    `json:"liteTopic,omitzero"`
-	FromOffset int64     `json:"fromOffset,omitzero"`
-}
-
-// Progress says how far a redrive or replay got before the answer.
-type Progress struct {
-	Messages int  `json:"messages"`
-	Done     bool `json:"done" doc:"If false, the rest goes on in the background, and survives a restart."`
 }

@@ -32,7 +32,11 @@ type Meta struct {
 	Name     string    `json:"name"`
 	Created  time.Time `json:"created"`
 	Modified time.Time `json:"modified"`
+	Version  string    `json:"version" doc:"Changes with the settings. In quotes, it is the ETag."`
 }
+
+// ETag returns the version as HTTP headers carry it.
+func (m Meta) ETag() string { return `"` + m.Version + `"` }
 
 // Identity is who a request acts as.
 type Identity struct {
@@ -60,7 +64,11 @@ type Key struct {
 	KeySettings
 	Secret  string    `json:"secret,omitzero" doc:"Returned once, when the key is created."`
 	Created time.Time `json:"created"`
+	Version string    `json:"version" doc:"Changes with the settings. In quotes, it is the ETag."`
 }
+
+// ETag returns the version as HTTP headers carry it.
+func (k Key) ETag() string { return Meta{Version: k.Version}.ETag() }
 
 // Portal is a link for a topic's subscriber.
 type Portal struct {

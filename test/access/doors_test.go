@@ -61,7 +61,7 @@ var names = strings.NewReplacer(
 
 func (w *world) jsonOperations() (operations []operation) {
 	for _, route := range rest.Routes() {
-		path := names.Replace(route.Path)
+		path := strings.Replace(names.Replace(route.Path), "{job}", w.job.String(), 1)
 		operations = append(operations, operation{
 			name: "json " + route.ID, named: path != route.Path, creates: route.Method == http.MethodPut,
 			call: func(as key) (outcome, string) {

@@ -25,15 +25,16 @@ const (
 // rows is the matrix. It is written by hand, apart from the code that it checks.
 var rows = index(map[string]map[need]string{
 	"json": {
-		anyKey:  "whoami getSigning listQueues listTopics listTemplates getTemplate",
-		inspect: "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts",
-		produce: "sendToQueue cancelInQueue sendToTopic cancelInTopic",
+		anyKey:   "whoami getSigning listQueues listTopics listTemplates getTemplate listJobs",
+		anyAdmin: "stopJob",
+		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts",
+		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic",
 		consume: `receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
 		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
 			putGroup deleteGroup replayGroup redriveGroup purgeGroup putSubscription deleteSubscription
-			pauseSubscription resumeSubscription rotateSecret replaySubscription redriveSubscription purgeSubscription`,
+			pauseSubscription resumeSubscription rotateSecret replaySubscription retrySubscription redriveSubscription purgeSubscription`,
 		wholeAccount: "listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",
 	},
 	"mns": {
@@ -75,7 +76,7 @@ var rows = index(map[string]map[need]string{
 // call on its topic too. Its column ignores the needs of the rows.
 var (
 	anySubscriber = index(map[string]map[need]string{
-		"json":     {anyKey: "whoami"},
+		"json":     {anyKey: "whoami listJobs stopJob"},
 		"mns":      {anyKey: "OpenService"},
 		"rocketmq": {anyKey: "Telemetry Heartbeat NotifyClientTermination EndTransaction PullMessage UpdateOffset GetOffset QueryOffset"},
 		"console":  {anyKey: "/ /sign-out /subscriptions /new/subscription"},
@@ -83,7 +84,7 @@ var (
 	ofOwnTopic = index(map[string]map[need]string{
 		"json": {manage: `getTopic listSubscriptions getSubscription listAttempts listSubscriptionMessages listSubscriptionDeadLetters
 			putSubscription deleteSubscription pauseSubscription resumeSubscription rotateSecret
-			replaySubscription redriveSubscription purgeSubscription`},
+			replaySubscription retrySubscription redriveSubscription purgeSubscription`},
 		"mns": {manage: "GetTopicAttributes GetSubscriptionAttributes ListSubscriptionByTopic Subscribe SetSubscriptionAttributes Unsubscribe"},
 		"console": {manage: `T S S/attempts S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
 			S/replay S/pause S/resume S/rotate-secret`},

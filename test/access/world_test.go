@@ -1,6 +1,7 @@
 package access_test
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"log/slog"
@@ -9,13 +10,16 @@ import (
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/app/server"
 	"github.com/kurir-mq/kurir/pkg/mnssign"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -40,6 +44,8 @@ type world struct {
 	// leases and delays hold a working receipt for each resource, by its path.
 	leases, delays map[string]string
 	browsers       map[key]*browser
+	// job runs until it is stopped.
+	job model.ID
 }
 
 func newWorld(t *testing.T) *world {
@@ -85,12 +91,36 @@ func (w *world) furnish() {
 	if made := decode[wire.Key](w, w.must("PUT /v1/keys/k", "")); made.Secret != "" {
 		w.bystander = key{ID: made.ID, Secret: made.Secret}
 	}
+	if w.job == (model.ID{}) {
+		w.startJob()
+	}
 	draft := `{"body":"` + privateBody + `"`
 	for to, from := range map[string]string{queue: queue, topic: group} {
 		sent := w.must("POST "+to+"/messages", `{"messages":[`+draft+`,"delaySeconds":3600},`+draft+`},`+draft+`}]}`)
 		w.delays[to] = decode[wire.SentBatch](w, sent).Messages[0].Receipt
 		w.leases[from] = decode[wire.Received](w, w.must("POST "+from+"/receive", `{"visibilitySeconds":3600}`)).Messages[0].Receipt
 	}
+}
+
+// endless is the work of a job that never gets anywhere.
+type endless struct{}
+
+func (*endless) Kind() string  { return "endless" }
+func (*endless) Title() string { return "redrive" }
+
+func (*endless) Step(ctx context.Context, _ *agenda.Job) (agenda.Step, error) {
+	<-ctx.Done()
+	return agenda.Step{}, nil
+}
+
+func (w *world) startJob() {
+	jobs := w.server.Broker.Jobs
+	jobs.Register(func() agenda.Work { return &endless{} })
+	w.job = model.NewID(time.Now())
+	starter := model.Caller{Account: w.server.Account, Role: model.Subscriber, Topic: "shop-t"}
+	job := &agenda.Job{ID: w.job, Who: starter, Ref: model.SubscriptionRef("shop-t", "s"), Work: &endless{}}
+	require.NoError(w.t, jobs.Schedule(w.t.Context(), job, time.Now()))
+	require.Eventually(w.t, func() bool { return strings.Contains(w.must("GET /v1/jobs", ""), "shop-t") }, time.Minute, 5*time.Millisecond)
 }
 
 var age = regexp.MustCompile(`"oldestAgeSeconds":\d+`)
@@ -100,7 +130,7 @@ func (w *world) snapshot() (answers []string) {
 	for _, path := range []string{
 		"/v1/queues?status", "/v1/topics?status", topic + "/subscriptions?status", topic + "/groups?status",
 		liteTopic + "/groups?status", consumer, queue + "/messages", group + "/messages", subscription + "/messages",
-		"/v1/sms-templates", "/v1/signing", "/v1/keys/k",
+		"/v1/sms-templates", "/v1/signing", "/v1/keys/k", "/v1/jobs",
 	} {
 		answers = append(answers, age.ReplaceAllString(w.must("GET "+path, ""), ""))
 	}

@@ -30,7 +30,7 @@ type scenarios map[string]func(*scene)
 func TestAPI(t *testing.T) {
 	t.Parallel()
 	all := scenarios{}
-	for _, some := range []scenarios{subscriptionRules, groupRules, liteRules, deliveryRules, pushRules} {
+	for _, some := range []scenarios{subscriptionRules, groupRules, liteRules, deliveryRules, pushRules, backlogRules} {
 		maps.Copy(all, some)
 	}
 	all.run(t)

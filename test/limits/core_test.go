@@ -129,7 +129,9 @@ func coreLimits() []limit {
 		{"Lease of a receive or an extension", request("POST /queues/@/extend", `{"receipts":["r"],"visibilitySeconds":NUMBER}`)},
 		{"Name of a consumer", onLiteTopic(request("POST /topics/@-lite/groups/g/receive", `{"consumer":"TEXT","liteTopics":["l"]}`))},
 		{"Receipts in a call", several("POST /queues/@/ack", `{"receipts":[LIST]}`, `"r"`)},
-		{"Message ids in a redrive", several("POST /queues/@/redrive", `{"messageIds":[LIST]}`, `"m#"`)},
+		{"Message ids in a redrive, replay or retry", several("POST /queues/@/redrive", `{"messageIds":[LIST]}`, `"m#"`)},
+		{"Message ids in a purge", several("POST /queues/@/purge", `{"messageIds":[LIST]}`, `"m#"`)},
+		{"Receipts in a receive", several("POST /queues/@/receive", `{"ack":[LIST]}`, `"r"`)},
 		{"Page", request("GET /queues?limit=NUMBER", "")},
 
 		{"Endpoint", func(c *client, n int) error {

@@ -3,7 +3,6 @@ package rest
 import (
 	"net/http"
 
-	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/auth"
 	"github.com/kurir-mq/kurir/pkg/broker"
@@ -18,40 +17,32 @@ func whoami(c *call) (wire.Identity, error) {
 	}, nil
 }
 
-// checkMode applies a PUT's precondition, given the error from reading what is there now.
-func checkMode(mode broker.PutMode, readErr error) error {
-	switch {
-	case readErr == nil && mode == broker.Create:
-		return model.Errorf(model.AlreadyExists, "it already exists")
-	case api.Status(model.CodeOf(readErr)) == http.StatusNotFound && mode != broker.Update:
-		return nil
-	default:
-		return readErr
-	}
-}
-
 func createKey(c *call, in *wire.KeySettings) (wire.Key, error) {
 	c.status = http.StatusCreated
-	return c.grant(model.Caller{KeyID: auth.NewKeyID()}, in)
+	return c.grant(auth.NewKeyID(), broker.Create, in)
 }
 
 func putKey(c *call, mode broker.PutMode, in *wire.KeySettings) (wire.Key, bool, error) {
-	id := c.PathValue("key")
-	old, err := c.broker.Keys.Get(c.Context(), c.who, id)
-	if err = checkMode(mode, err); err != nil {
-		return wire.Key{}, false, err
-	}
-	old.KeyID = id
-	key, err := c.grant(old.Caller, in)
+	key, err := c.grant(c.PathValue("key"), mode, in)
 	return key, key.Secret != "", err
 }
 
-func (c *call) grant(grant model.Caller, in *wire.KeySettings) (wire.Key, error) {
-	grant, err := translate.Grant(grant, in)
-	if err != nil {
-		return wire.Key{}, err
-	}
-	key, err := c.broker.Keys.Put(c.Context(), c.who, grant)
+func (c *call) grant(id string, mode broker.PutMode, in *wire.KeySettings) (wire.Key, error) {
+	key, err := c.broker.Keys.Edit(c.Context(), c.who, id, func(old *model.Key) (grant model.Caller, err error) {
+		var version string
+		switch {
+		case old == nil && mode == broker.Update:
+			return grant, model.Missing("key", id)
+		case old != nil && mode == broker.Create:
+			return grant, model.Errorf(model.AlreadyExists, "it already exists")
+		case old != nil:
+			grant, version = old.Caller, old.Version()
+		}
+		if err := mode.CheckVersion("key", id, version); err != nil {
+			return grant, err
+		}
+		return translate.Grant(grant, in)
+	})
 	return translate.Key(key), err
 }
 
@@ -80,19 +71,11 @@ func rotateSigningKey(c *call, _ *none) (wire.Signing, error) {
 }
 
 func putTemplate(c *call, mode broker.PutMode, in *wire.TemplateSettings) (wire.Template, bool, error) {
-	code := c.PathValue("code")
-	old, err := c.broker.Template(c.Context(), c.who, code)
-	if err = checkMode(mode, err); err != nil {
-		return wire.Template{}, false, err
-	}
-	var text string
-	if old != nil {
-		text = old.Text
-	}
-	if in.Text != nil {
-		text = *in.Text
-	}
-	template, created, err := c.broker.PutTemplate(c.Context(), c.who, code, text)
+	template, created, err := c.broker.EditTemplate(c.Context(), c.who, c.PathValue("code"), mode, func(text *string) {
+		if in.Text != nil {
+			*text = *in.Text
+		}
+	})
 	if err != nil {
 		return wire.Template{}, false, err
 	}

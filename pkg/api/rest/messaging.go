@@ -5,7 +5,6 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
-	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -35,24 +34,30 @@ func cancel(c *call, in *wire.Receipts) (wire.Results, error) {
 	return showResults(c.broker.Cancel(c.Context(), c.who, c.ref(), in.Receipts))
 }
 
-func receive(c *call, in *wire.Receive) (wire.Received, error) {
+func receive(c *call, in *wire.Receive) (out wire.Received, err error) {
 	if err := translate.CheckFilter(in.Filter, c.storedFilter); err != nil {
-		return wire.Received{}, err
+		return out, err
 	}
-	ref := c.ref()
-	deliveries, err := c.broker.Receive(c.Context(), c.who, ref, broker.ReceiveOptions{
+	ref, options := c.ref(), broker.ReceiveOptions{
 		Max: in.Max, Wait: model.Seconds(in.WaitSeconds), Visibility: model.Seconds(in.VisibilitySeconds),
 		OnePerKey: in.OnePerKey, Filter: translate.ReadFilter(in.Filter),
 		LiteTopics: in.LiteTopics, Consumer: in.Consumer, NeedsSet: true,
-	})
-	out := wire.Received{Messages: convert(deliveries, translate.Message)}
+	}
+	var acks []broker.Result
+	var deliveries []model.Delivery
+	if len(in.Ack) > 0 {
+		acks, deliveries, err = c.broker.AckAndReceive(c.Context(), c.who, ref, in.Ack, options)
+	} else {
+		deliveries, err = c.broker.Receive(c.Context(), c.who, ref, options)
+	}
+	out = wire.Received{Messages: convert(deliveries, translate.Message), AckResults: convert(acks, showResult)}
 	if err != nil || ref.Kind != model.GroupKind || in.Consumer == "" {
 		return out, err
 	}
 	lite, err := c.broker.Groups.ConsumerSet(c.Context(), c.who, ref.Topic, ref.Name, in.Consumer)
 	out.LostLiteTopics = lite.Lost
-	if len(deliveries) > 0 {
-		// They are leased, so they go out even without the news of what was lost.
+	if len(deliveries) > 0 || len(acks) > 0 {
+		// What was leased or deleted must be told, even without the list of lost Lite topics.
 		return out, nil
 	}
 	return out, err
@@ -63,12 +68,12 @@ func ack(c *call, in *wire.Receipts) (wire.Results, error) {
 }
 
 func extend(c *call, in *wire.Extend) (_ wire.Results, err error) {
-	ref, extension := c.ref(), broker.Extension{Backoff: in.Backoff, Refund: in.Untried}
+	ref, extension := c.ref(), broker.Extension{Failed: in.Failed, Backoff: in.Backoff, Refund: in.Untried}
 	translate.SetSeconds(&extension.Visibility, in.VisibilitySeconds)
-	if in.Untried && (in.Backoff || extension.Visibility != 0) {
-		return wire.Results{}, invalid("untried hands messages back at once: leave out backoff and visibilitySeconds")
+	if in.Untried && (in.Failed || in.Backoff || extension.Visibility != 0) {
+		return wire.Results{}, invalid("untried hands messages back at once: leave out failed, backoff and visibilitySeconds")
 	}
-	if in.VisibilitySeconds == nil && !in.Backoff && !in.Untried {
+	if in.VisibilitySeconds == nil && !in.Failed && !in.Backoff && !in.Untried {
 		if extension.Visibility, err = c.usualVisibility(ref); err != nil {
 			return wire.Results{}, err
 		}
@@ -88,12 +93,13 @@ func (c *call) usualVisibility(ref model.Ref) (time.Duration, error) {
 }
 
 func showResults(results []broker.Result, err error) (wire.Results, error) {
-	return wire.Results{Results: convert(results, func(r broker.Result) wire.Result {
-		if r.Err != nil {
-			return wire.Result{Code: model.CodeOf(r.Err), Detail: r.Err.Error()}
-		}
-		return wire.Result{OK: true, Receipt: r.Receipt, VisibleAt: r.Visible.UTC()}
-	})}, err
+	return wire.Results{Results: convert(results, showResult)}, err
+}
+
+func showResult(r broker.Result) wire.Result {
+	shown := translate.Result(r.Err)
+	shown.Receipt, shown.VisibleAt = r.Receipt, r.Visible.UTC()
+	return shown
 }
 
 func browse(dead bool) func(*call) (wire.Page[wire.Message], error) {
@@ -107,28 +113,4 @@ func browse(dead bool) func(*call) (wire.Page[wire.Message], error) {
 		deliveries, next, err := c.broker.Inspector.Browse(c.Context(), c.who, ref, page)
 		return wire.Page[wire.Message]{Items: convert(deliveries, translate.Message), NextCursor: next}, err
 	}
-}
-
-func purge(c *call, in *wire.Purge) (none, error) {
-	ref := c.ref()
-	ref.Dead = in.DeadLetters
-	return none{}, c.broker.Backlogs.Purge(c.Context(), c.who, ref)
-}
-
-func redrive(c *call, in *wire.Redrive) (wire.Progress, error) {
-	// A script whose search found nothing must not redrive everything.
-	if in.MessageIDs != nil && len(in.MessageIDs) == 0 {
-		return wire.Progress{}, invalid("messageIds is empty: name some, or leave it out to redrive all")
-	}
-	if in.MessageIDs != nil {
-		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, c.ref(), in.MessageIDs)
-		return wire.Progress{Messages: results.Messages, Done: true}, err
-	}
-	progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, c.ref())
-	return wire.Progress{Messages: progress.Messages, Done: progress.Done}, err
-}
-
-func replay(c *call, in *wire.Replay) (wire.Progress, error) {
-	progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, c.ref(), backlog.Range(*in))
-	return wire.Progress{Messages: progress.Messages, Done: progress.Done}, err
 }

@@ -78,6 +78,9 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 		if status != http.StatusNoContent {
 			response.Content = content(jsonType, r.out)
 		}
+		if r.out.Implements(reflect.TypeFor[versioned]()) {
+			response.Headers = map[string]*huma.Param{"ETag": {Description: "The version, for If-Match.", Schema: &huma.Schema{Type: huma.TypeString}}}
+		}
 		op.Responses[strconv.Itoa(status)] = response
 	}
 	return op
@@ -87,6 +90,8 @@ func (r *route) successes() []int {
 	switch {
 	case r.out == reflect.TypeFor[none]():
 		return []int{http.StatusNoContent}
+	case r.mayBeEmpty:
+		return []int{http.StatusOK, http.StatusNoContent}
 	case !r.creates:
 		return []int{http.StatusOK}
 	case r.Method == http.MethodPut:
@@ -102,8 +107,8 @@ var parameterDocs = map[string]string{
 	"limit":           "The most items on the page.",
 	"status":          "Add each item's status, as a GET of it shows.",
 	"messageId":       "Only this message.",
-	createOnlyHeader:  "* creates only: 412 if the resource exists.",
-	updateOnlyHeader:  "* changes only: 404 if the resource does not exist.",
+	ifNoneMatch:       "* creates only: 412 if the resource exists. With ETags, 412 if it has one of them.",
+	ifMatch:           "An ETag changes only that version: 412 for any other. * changes any: 404 if the resource does not exist.",
 	model.TraceParent: "W3C trace context, for the messages that have none.",
 }
 

@@ -20,7 +20,6 @@ import (
 	"golang.org/x/text/transform"
 
 	"github.com/kurir-mq/kurir/pkg/api"
-	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -35,9 +34,6 @@ const (
 	maxTokens = 100_000
 
 	defaultPageSize = 100
-
-	createOnlyHeader = "If-None-Match"
-	updateOnlyHeader = "If-Match"
 )
 
 var decoding = json.JoinOptions(
@@ -97,6 +93,9 @@ func checkShape(text []byte, settings bool) (hasNull bool, err error) {
 		case token.Kind() != 'n':
 		case settings:
 			return false, invalid(`%.256q is null: leave it out to keep its value, or clear it with "", 0 or {}`, fieldName(tokens.StackPointer()))
+		case tokens.StackDepth() == 1 && strings.EqualFold(fieldName(tokens.StackPointer()), "messageIds"):
+			// A script whose search gave null must not act on everything.
+			return false, invalid("messageIds is null: name some, or leave it out")
 		case tokens.StackDepth() == 2 && inArray(tokens):
 			return false, invalid("%.256q is null", fieldName(tokens.StackPointer()))
 		default:
@@ -231,19 +230,6 @@ func (c *call) wantsStatus() (bool, error) {
 		return false, invalid("status must be true or false, not %.64q", c.query.Get("status"))
 	}
 	return wanted, nil
-}
-
-func (c *call) putMode() (broker.PutMode, error) {
-	switch [2]string{c.Header.Get(createOnlyHeader), c.Header.Get(updateOnlyHeader)} {
-	case [2]string{"", ""}:
-		return broker.Upsert, nil
-	case [2]string{"*", ""}:
-		return broker.Create, nil
-	case [2]string{"", "*"}:
-		return broker.Update, nil
-	default:
-		return broker.Upsert, invalid("resources have no ETag: give either %s: * or %s: *", createOnlyHeader, updateOnlyHeader)
-	}
 }
 
 // ref names the resource that the path is under.

@@ -84,7 +84,6 @@ func TestConditionalPuts(t *testing.T) {
 		assert.Equal(t, http.StatusOK, d.do("PUT "+path, bodies[1], "If-Match", "*").Code, path)
 		assert.NotEqual(t, before, d.must("GET "+path, "").Body.String())
 	}
-	d.do("PUT /queues/q", "", "If-Match", `"v1"`).fails(http.StatusBadRequest, model.InvalidArgument, "no ETag")
 }
 
 func TestSubscriptionDefaultsAndSecrets(t *testing.T) {

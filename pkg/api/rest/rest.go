@@ -92,6 +92,9 @@ func (d door) serve(w http.ResponseWriter, r *http.Request, methods map[string]*
 		d.fail(w, r, 0, err)
 		return
 	}
+	if resource, is := answer.(versioned); is {
+		w.Header().Set("ETag", resource.ETag())
+	}
 	write(w, cmp.Or(c.status, http.StatusOK), jsonType, append(body, '\n'))
 }
 
@@ -114,6 +117,11 @@ func (d door) dispatch(w http.ResponseWriter, c *call, methods map[string]*route
 	}
 	if c.query, err = parseQuery(c.URL.RawQuery, route.query); err != nil {
 		return nil, err
+	}
+	if c.Method != http.MethodGet && !slices.Contains(route.headers, ifMatch) {
+		if err := c.refuseIfMatch(); err != nil {
+			return nil, err
+		}
 	}
 	return route.handle(c)
 }

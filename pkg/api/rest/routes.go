@@ -36,9 +36,11 @@ type route struct {
 	query, headers []string
 	// creates says that a success may be 201.
 	creates bool
-	limit   int64
-	in, out reflect.Type
-	handle  func(*call) (any, error)
+	// mayBeEmpty says that the handler may return a nil pointer, which is answered with 204.
+	mayBeEmpty bool
+	limit      int64
+	in, out    reflect.Type
+	handle     func(*call) (any, error)
 }
 
 func newRoute[In, Out any](method, path, id, summary string, handle func(*call, *In) (Out, error)) *route {
@@ -51,7 +53,11 @@ func newRoute[In, Out any](method, path, id, summary string, handle func(*call, 
 		if err := c.decode(&in, r.limit); err != nil {
 			return nil, err
 		}
-		return handle(c, &in)
+		out, err := handle(c, &in)
+		if r.mayBeEmpty && reflect.ValueOf(out).IsNil() {
+			return none{}, err
+		}
+		return out, err
 	}
 	return r
 }
@@ -86,7 +92,7 @@ func put[In, Out any](path, id, summary string, apply func(*call, broker.PutMode
 		}
 		return out, err
 	})
-	r.creates, r.headers = true, []string{createOnlyHeader, updateOnlyHeader}
+	r.creates, r.headers = true, []string{ifNoneMatch, ifMatch}
 	return r
 }
 
@@ -107,7 +113,7 @@ var (
 )
 
 func routes() []*route {
-	return slices.Concat(queueRoutes(), topicRoutes(), subscriptionRoutes(), groupRoutes(), accountRoutes())
+	return slices.Concat(queueRoutes(), topicRoutes(), subscriptionRoutes(), groupRoutes(), jobRoutes(), accountRoutes())
 }
 
 func queueRoutes() []*route {
@@ -140,6 +146,7 @@ func subscriptionRoutes() []*route {
 		post(path+"/pause", "pauseSubscription", "Stop pushing; messages wait", setPaused(true)),
 		post(path+"/resume", "resumeSubscription", "Push again", setPaused(false)),
 		post(path+"/rotate-secret", "rotateSecret", "Replace the signing secret", rotateSecret),
+		post(path+"/retry", "retrySubscription", "Make waiting retries due now", retry),
 		post(path+"/replay", "replaySubscription", "Push logged messages again", replay),
 	}, backlogRoutes(path, "Subscription")...)
 }
@@ -155,6 +162,13 @@ func groupRoutes() []*route {
 		get(consumerPath, "getConsumer", "Show a consumer's Lite topics", getConsumer),
 		remove(consumerPath, "deleteConsumer", "Forget a consumer, freeing its Lite topics", deleteConsumer),
 	}, receiveRoutes(groupPath, "Group"), backlogRoutes(groupPath, "Group"))
+}
+
+func jobRoutes() []*route {
+	return []*route{
+		get("/jobs", "listJobs", "List the jobs that are running, oldest first", listJobs, "cursor", "limit"),
+		remove("/jobs/{job}", "stopJob", "Stop a job; what it has done stays done", stopJob),
+	}
 }
 
 func accountRoutes() []*route {
@@ -191,10 +205,12 @@ func receiveRoutes(path, kind string) []*route {
 }
 
 func backlogRoutes(path, kind string) []*route {
+	purging := post(path+"/purge", "purge"+kind, "Delete the backlog, the dead letters, or some of either by their ids", purge)
+	purging.mayBeEmpty = true
 	return []*route{
 		get(path+"/messages", "list"+kind+"Messages", "List the backlog without leasing it", browse(false), messageQuery...),
 		get(path+"/dead-letters", "list"+kind+"DeadLetters", "List the dead letters", browse(true), messageQuery...),
 		post(path+"/redrive", "redrive"+kind, "Move dead letters back to the backlog", redrive),
-		post(path+"/purge", "purge"+kind, "Delete the backlog or the dead letters", purge),
+		purging,
 	}
 }

@@ -121,12 +121,12 @@ func Key(key model.Key) wire.Key {
 	if !key.ExpiresAt.IsZero() {
 		settings.ExpiresAt = new(key.ExpiresAt.UTC().Format(time.RFC3339Nano))
 	}
-	return wire.Key{ID: key.KeyID, Secret: key.Secret, Created: key.Created, KeySettings: settings}
+	return wire.Key{ID: key.KeyID, Secret: key.Secret, Created: key.Created, Version: key.Version(), KeySettings: settings}
 }
 
 // Meta shows what every resource has.
 func Meta(meta *model.Meta) wire.Meta {
-	return wire.Meta{Name: meta.Name, Created: meta.Created, Modified: meta.Modified}
+	return wire.Meta{Name: meta.Name, Created: meta.Created, Modified: meta.Modified, Version: meta.Version()}
 }
 
 // Filter shows a filter.

@@ -13,8 +13,8 @@ import (
 // PutMode says what a Put expects to find.
 type PutMode struct {
 	mustExist, mustBeNew bool
-	// versions, unless nil, holds the versions that may be changed.
-	versions *[]string
+	// only, unless nil, holds the versions that may be changed, and except those that may not.
+	only, except *[]string
 }
 
 var (
@@ -26,9 +26,25 @@ var (
 	Update = PutMode{mustExist: true}
 )
 
-// IfVersion is Update for a resource whose model.Meta.Version is among those given. Any other is a
-// model.VersionConflict.
-func IfVersion(versions ...string) PutMode { return PutMode{mustExist: true, versions: &versions} }
+// IfVersion is Update for a resource whose model.Meta.Version is among those given. Any other, or
+// none, is a model.VersionConflict.
+func IfVersion(versions ...string) PutMode { return PutMode{mustExist: true, only: &versions} }
+
+// UnlessVersion is Upsert, but a resource with one of the given versions is a model.VersionConflict.
+func UnlessVersion(versions ...string) PutMode { return PutMode{except: &versions} }
+
+// CheckVersion reports a version that the mode may not change. An empty one means that nothing is there.
+func (m PutMode) CheckVersion(kind model.Kind, name, version string) error {
+	switch {
+	case m.only != nil && version == "":
+		return model.Errorf(model.VersionConflict, "the %s %q does not exist, in that version or any other", kind, name)
+	case m.only != nil && !slices.Contains(*m.only, version):
+		return model.Errorf(model.VersionConflict, "the %s %q has changed since that version was read", kind, name)
+	case m.except != nil && version != "" && slices.Contains(*m.except, version):
+		return model.Errorf(model.VersionConflict, "the %s %q still has that version", kind, name)
+	}
+	return nil
+}
 
 // Put is one change of a resource R with settings S.
 type Put[R, S any] struct {
@@ -67,12 +83,12 @@ func (p Put[R, S]) edited(d *Directory, resource *R) (_ *R, err error) {
 	switch {
 	case resource != nil:
 		meta, settings := p.Parts(resource)
-		if p.Mode.versions != nil && !slices.Contains(*p.Mode.versions, meta.Version()) {
-			return nil, model.Errorf(model.VersionConflict, "the %s %q has changed since that version was read", p.Kind, p.Name)
+		if err := p.Mode.CheckVersion(p.Kind, p.Name, meta.Version()); err != nil {
+			return nil, err
 		}
 		old = new(*settings)
 	case p.Mode.mustExist:
-		return nil, model.Missing(p.Kind, p.Name)
+		return nil, cmp.Or(p.Mode.CheckVersion(p.Kind, p.Name, ""), model.Missing(p.Kind, p.Name))
 	default:
 		if resource, err = p.Blank(); err != nil {
 			return nil, err

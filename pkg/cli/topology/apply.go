@@ -2,6 +2,7 @@ package topology
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"sync"
 
@@ -69,11 +70,37 @@ func (c *Change) apply(ctx context.Context, api *client.Client) (secret string, 
 	return secret, err
 }
 
-func applyTo[S, R any](ctx context.Context, to client.Resource[S, R], c *Change) (result R, err error) {
-	if c.Action != Delete {
-		result, _, err = to.Put(ctx, *c.settings.(*S))
-	} else if err = to.Delete(ctx); client.IsNotFound(err) {
-		err = nil
+var errOvertaken = errors.New("someone else has changed it since the plan was made, so it was left as it is")
+
+type versioned interface{ ETag() string }
+
+// applyTo makes a change only if the resource is still as the plan saw it.
+func applyTo[S any, R versioned](ctx context.Context, to client.Resource[S, R], c *Change) (result R, err error) {
+	switch c.Action {
+	case Create:
+		result, err = to.Create(ctx, *c.settings.(*S))
+	case Delete:
+		err = deleteUnchanged(ctx, to, c.version)
+	default:
+		result, err = to.UpdateIf(ctx, c.version, *c.settings.(*S))
+	}
+	if code := client.CodeOf(err); code == model.VersionConflict || code == model.AlreadyExists {
+		err = errOvertaken
 	}
 	return result, err
+}
+
+// deleteUnchanged looks first, since a DELETE takes no condition. That covers the wait for consent.
+func deleteUnchanged[S any, R versioned](ctx context.Context, doomed client.Resource[S, R], version string) error {
+	now, err := doomed.Get(ctx)
+	if err == nil && now.ETag() != (wire.Meta{Version: version}).ETag() {
+		return errOvertaken
+	}
+	if err == nil {
+		err = doomed.Delete(ctx)
+	}
+	if client.IsNotFound(err) {
+		return nil
+	}
+	return err
 }

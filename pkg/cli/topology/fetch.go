@@ -18,11 +18,11 @@ const parallel = 32
 func fetch(ctx context.Context, api *client.Client, prefix string, opened func(topic string) bool) (*Topology, error) {
 	t := &Topology{resources: map[Ref]*resource{}}
 	var mu sync.Mutex
-	add := func(kind model.Kind, topic, name string, settings any) {
+	add := func(kind model.Kind, topic string, meta wire.Meta, settings any) {
 		mu.Lock()
 		defer mu.Unlock()
-		ref := Ref{kind, topic, name}
-		t.resources[ref] = &resource{Ref: ref, settings: settings}
+		ref := Ref{kind, topic, meta.Name}
+		t.resources[ref] = &resource{Ref: ref, settings: settings, version: meta.Version}
 	}
 	top, all := client.ListOptions{Prefix: prefix, PageSize: model.MaxPage}, client.ListOptions{PageSize: model.MaxPage}
 	topics, err := api.Topics(top).Collect(ctx)
@@ -32,27 +32,27 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(t
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
 	group.Go(func() error {
-		return each(ctx, api.Queues(top), func(q *wire.Queue) { add(model.QueueKind, "", q.Name, &q.QueueSettings) })
+		return each(ctx, api.Queues(top), func(q *wire.Queue) { add(model.QueueKind, "", q.Meta, &q.QueueSettings) })
 	})
 	group.Go(func() error {
-		err := each(ctx, api.Templates(top), func(s *wire.Template) { add(model.TemplateKind, "", s.Name, &s.TemplateSettings) })
+		err := each(ctx, api.Templates(top), func(s *wire.Template) { add(model.TemplateKind, "", s.Meta, &s.TemplateSettings) })
 		if client.CodeOf(err) == model.Forbidden { // they are out of this key's reach, like other prefixes
 			return nil
 		}
 		return err
 	})
 	for _, topic := range topics {
-		add(model.TopicKind, "", topic.Name, &topic.TopicSettings)
+		add(model.TopicKind, "", topic.Meta, &topic.TopicSettings)
 		if !opened(topic.Name) {
 			continue
 		}
 		group.Go(func() error {
 			return each(ctx, api.Topic(topic.Name).Subscriptions(all), func(s *wire.Subscription) {
-				add(model.SubscriptionKind, topic.Name, s.Name, &s.SubscriptionSettings)
+				add(model.SubscriptionKind, topic.Name, s.Meta, &s.SubscriptionSettings)
 			})
 		})
 		group.Go(func() error {
-			return each(ctx, api.Topic(topic.Name).Groups(all), func(g *wire.Group) { add(model.GroupKind, topic.Name, g.Name, &g.GroupSettings) })
+			return each(ctx, api.Topic(topic.Name).Groups(all), func(g *wire.Group) { add(model.GroupKind, topic.Name, g.Meta, &g.GroupSettings) })
 		})
 	}
 	return t, group.Wait()

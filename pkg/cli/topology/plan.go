@@ -30,6 +30,8 @@ type Change struct {
 	Differences []Difference `json:"differences,omitzero"`
 
 	settings any
+	// version is the one that the plan saw.
+	version string
 	// Changes of one stage are independent, and come after those of earlier stages.
 	stage, depth int
 }
@@ -80,7 +82,7 @@ func (t *Topology) Plan(ctx context.Context, api *client.Client, options Options
 	for _, old := range server.sorted() {
 		parts[Ref{Kind: old.Kind, Topic: old.Topic}]++
 		if p.pruned(old.Ref) {
-			plan.Changes = append(plan.Changes, Change{Action: Delete, Ref: old.Ref, stage: 2*len(kinds) - slices.Index(kinds, old.Kind)})
+			plan.Changes = append(plan.Changes, Change{Action: Delete, Ref: old.Ref, version: old.version, stage: 2*len(kinds) - slices.Index(kinds, old.Kind)})
 		} else if t.resources[old.Ref] == nil {
 			plan.Unlisted++
 		}
@@ -125,6 +127,7 @@ func (p *planner) compare(r *resource) Change {
 		change.Action, change.Differences = Create, differences(r, p.file.defaults(r.Ref))
 		return change
 	}
+	change.version = old.version
 	change.Differences = slices.DeleteFunc(differences(r, old.settings), func(d Difference) bool {
 		if r.Kind == model.TopicKind && d.Setting == typeKey {
 			p.about(r, typeKey, "it is of type %s, and a topic's type cannot change", d.From)

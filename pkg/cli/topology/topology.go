@@ -48,6 +48,8 @@ type resource struct {
 	// settings points to the kind's settings type in package wire. While a file is read it holds
 	// what the file gives, and afterwards every setting.
 	settings any
+	// version is the server's. A file has none.
+	version string
 	// line is that of the name, and lines those of the settings that the file gives.
 	line  int
 	lines map[string]int
