@@ -72,7 +72,8 @@ type Lanes interface {
 	Wait(ctx context.Context, now time.Time, from Selection, timeout, idle time.Duration) (bool, error)
 
 	// Scan returns a page of entries with their payloads, changing nothing. An entry that stays
-	// unchanged is on exactly one page. Only an empty next cursor ends the scan.
+	// unchanged is on exactly one page, except that a shared store may show one that is not due
+	// again if others were claimed or removed meanwhile. Only an empty next cursor ends the scan.
 	Scan(ctx context.Context, now time.Time, scan Scan) (entries []Entry, next string, err error)
 
 	// Count sizes a lane. An entry is active if it is due, even behind others in its line; else

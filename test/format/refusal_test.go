@@ -66,7 +66,7 @@ func TestServeRefusesAndKeepsAFolderThatItCannotRead(t *testing.T) {
 
 func TestServeRefusesAndKeepsTablesThatItCannotRead(t *testing.T) {
 	t.Parallel()
-	for format, says := range map[string]string{"2": "upgrade kurir", "0": "damaged"} {
+	for format, says := range map[string]string{"3": "upgrade kurir", "0": "damaged"} {
 		t.Run(says, func(t *testing.T) {
 			t.Parallel()
 			db := dynamotest.New(t)

@@ -27,11 +27,15 @@ type claimer struct {
 	room  allowance
 }
 
-// attempt is the claim of one candidate: an entry without a key, or the front of a line.
+// attempt is the claim of one candidate: an entry without a key, the front of a line, or part of a pack.
 type attempt struct {
-	row row
-	// line is nil for an entry without a key.
-	line    *line
+	candidate
+	line *line
+	pack *pack
+	// seats names those of the pack that are kept for this attempt; again, that it may have more to give.
+	seats []string
+	again bool
+
 	run     []*member
 	outcome outcome
 	entries []store.Entry
@@ -71,20 +75,24 @@ func (s *Store) Claim(ctx context.Context, now time.Time, claim store.Claim) ([]
 
 // round tries one set of candidates. What it claimed is returned even with an error.
 func (c *claimer) round(ctx context.Context, lines int) (entries []store.Entry, tried bool, err error) {
-	rows, expired, err := c.candidates(ctx, c.room.left(), lines)
+	candidates, expired, err := c.candidates(ctx, c.room.left(), lines)
 	if err != nil {
 		return nil, false, err
 	}
-	attempts := make([]attempt, len(rows))
-	for i, r := range rows {
-		attempts[i].row = r
+	attempts := make([]attempt, len(candidates))
+	for i := range candidates {
+		attempts[i].candidate = candidates[i]
 	}
-	if err = c.load(ctx, attempts, min(c.MaxPerKey, c.room.left())); err == nil {
+	err = c.stagger(ctx, candidates)
+	if err == nil {
+		err = c.load(ctx, attempts, min(c.MaxPerKey, c.room.left()))
+	}
+	if err == nil {
 		c.shareOut(attempts)
 		err = each(len(attempts), func(i int) error { return c.lease(ctx, &attempts[i]) })
 	}
 	for _, a := range attempts {
-		c.report(a.row, a.outcome)
+		c.report(&a)
 		entries = append(entries, a.entries...)
 		if a.outcome != won {
 			for _, e := range a.run {
@@ -95,19 +103,29 @@ func (c *claimer) round(ctx context.Context, lines int) (entries []store.Entry, 
 	if err == nil {
 		err = c.evict(ctx, expired)
 	}
-	return entries, len(rows) > 0, err
+	return entries, len(candidates) > 0, err
 }
 
 // load reads the candidates, and finds what each could give.
 func (c *claimer) load(ctx context.Context, attempts []attempt, most int) error {
-	var plain []key
-	var heads []*attempt
+	var plain, packKeys []key
+	var heads, packed []*attempt
 	for i := range attempts {
-		if a := &attempts[i]; a.row.key.isHead() {
+		switch a := &attempts[i]; {
+		case a.row.key.isHead():
 			heads = append(heads, a)
-		} else {
+		case a.row.key.isPack():
+			packed, packKeys = append(packed, a), append(packKeys, a.row.key)
+		default:
 			plain = append(plain, a.row.key)
 		}
+	}
+	packs, err := c.store.readPacks(ctx, c.memo, packKeys, latest)
+	if err != nil {
+		return err
+	}
+	for i, a := range packed {
+		a.pack = packs[i]
 	}
 	found, err := c.store.getAll(ctx, c.store.tables.lanes, plain, latest)
 	if err != nil {
@@ -124,6 +142,8 @@ func (c *claimer) load(ctx context.Context, attempts []attempt, most int) error 
 	for i := range attempts {
 		a := &attempts[i]
 		switch e := withMark(c.now, found[a.row.key], nil); {
+		case a.row.key.isPack():
+			c.chooseSeats(a)
 		case seen[a.row.key]: // the index had an old row and a new one
 			a.line = nil
 		case a.line != nil:
@@ -131,7 +151,8 @@ func (c *claimer) load(ctx context.Context, attempts []attempt, most int) error 
 		case e != nil && reached(e.state.Due, c.now) && (c.Priority == 0 || c.Priority == e.state.Priority):
 			a.run = []*member{e}
 		}
-		if seen[a.row.key] = true; len(a.run) == 0 {
+		seen[a.row.key] = true
+		if len(a.run) == 0 {
 			a.outcome = outdated
 		}
 	}
@@ -148,19 +169,27 @@ func (c *claimer) shareOut(attempts []attempt) {
 	}
 }
 
+// correct gives a true row to a line or pack whose row is too early, as when an entry has expired.
+func (c *claimer) correct(ctx context.Context, a *attempt) (err error) {
+	switch {
+	case a.outcome != outdated:
+	case a.row.key.isPack() && !a.pack.justClaimed(c.now):
+		err = c.clearPack(ctx, a.row, a.pack)
+	case a.line != nil && a.line.head != nil && !a.line.shows(a.line.outlook(c.now)):
+		_, err = c.store.commit(ctx, c.now, c.memo, a.line)
+	}
+	if err != nil {
+		a.outcome = unused
+	}
+	return err
+}
+
 func (c *claimer) lease(ctx context.Context, a *attempt) error {
 	if len(a.run) == 0 {
-		// A line whose row is too early, as when its first entry has expired, gets a true one.
-		if a.outcome == outdated && a.line != nil && a.line.head != nil && !a.line.shows(a.line.outlook(c.now)) {
-			if _, err := c.store.commit(ctx, c.now, c.memo, a.line); err != nil {
-				a.outcome = unused
-				return err
-			}
-		}
-		return nil
+		return c.correct(ctx, a)
 	}
 	applied, err := c.write(ctx, a)
-	if !applied && err == nil {
+	if !applied && err == nil && a.pack == nil {
 		applied, err = c.writeAgain(ctx, a)
 	}
 	if err != nil {
@@ -180,7 +209,7 @@ func (c *claimer) lease(ctx context.Context, a *attempt) error {
 
 // writeAgain follows a lost race. The winner may have left the run claimable, as Retain does.
 func (c *claimer) writeAgain(ctx context.Context, a *attempt) (bool, error) {
-	again := []attempt{{row: a.row}}
+	again := []attempt{{candidate: a.candidate}}
 	if err := c.load(ctx, again, len(a.run)); err != nil {
 		return false, err
 	}
@@ -192,6 +221,9 @@ func (c *claimer) writeAgain(ctx context.Context, a *attempt) (bool, error) {
 }
 
 func (c *claimer) write(ctx context.Context, a *attempt) (bool, error) {
+	if a.pack != nil {
+		return c.leaseSeats(ctx, a)
+	}
 	for _, e := range a.run {
 		e.state, e.changed = asStored(c.Lease(e.state)), true
 	}

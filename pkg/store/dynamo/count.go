@@ -1,15 +1,37 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"sync"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-// MaxCount is where Count stops.
-const MaxCount = 10_000
+const (
+	// MaxCount is where Count stops.
+	MaxCount = 10_000
+	// maxCountedPacks are read by a count. Any others are taken to be as they were appended.
+	maxCountedPacks = 250
+)
+
+// census is one call of Count.
+type census struct {
+	now    time.Time
+	counts model.Counts
+	// countedUntil is the expiry up to which the lane's total has its expired entries.
+	countedUntil time.Time
+
+	entries  map[key]row
+	expiries []time.Time
+	// heads are those with marks.
+	heads []key
+	packs []row
+	// size is the most entries that the rows seen so far can stand for.
+	size int
+}
 
 // Count implements store.Lanes. It stops at MaxCount, and leaves out entries due at store.Never.
 func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.Counts, error) {
@@ -17,49 +39,94 @@ func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.
 	if err != nil {
 		return model.Counts{}, err
 	}
-	stored := s.memos.of(lane).learn(shapeIn(shapeItem))
-	var counts model.Counts
-	var held []key
-	var expiries []time.Time
-	rows := map[key]row{}
-	counts.Capped, err = s.tally(ctx, s.laneSpans(lane, stored, ""), MaxCount, func(it item) bool {
-		switch r, ok := parseRow(it); {
-		case !ok:
-		case r.key.isHead():
-			if r.received {
-				held = append(held, r.key)
-			}
-		case reached(r.expires, now):
-			expiries = append(expiries, r.expires)
-		case len(rows) == MaxCount:
-			return false
-		default:
-			rows[r.key] = r
-		}
-		return true
-	})
-	if err == nil {
-		err = s.applyMarks(ctx, held, rows)
+	m := s.memos.of(lane)
+	stored := m.learn(shapeIn(shapeItem))
+	c := census{now: now, countedUntil: shapeItem.time(attrCounted), entries: map[key]row{}}
+	c.counts.Capped, err = s.tally(ctx, s.laneSpans(lane, stored), MaxCount, c.add)
+	if err == nil && c.counts.Capped {
+		err = s.sampleAges(ctx, now, s.laneSpans(lane, stored), &c.counts)
 	}
-	if err == nil && counts.Capped {
-		err = s.sampleAges(ctx, now, s.laneSpans(lane, stored, ""), &counts)
+	if err == nil {
+		err = s.applyMarks(ctx, c.heads, c.entries)
+	}
+	if err == nil {
+		err = s.countPacks(ctx, m, &c)
 	}
 	if err != nil {
 		return model.Counts{}, err
 	}
-	for _, r := range rows {
-		switch {
-		case reached(r.due, now):
-			counts.Active++
-		case r.received:
-			counts.Inactive++
-		default:
-			counts.Delayed++
-		}
-		noteAge(&counts, now, r)
+	for _, r := range c.entries {
+		c.count(r, 1)
 	}
-	counts.Expired = s.totalExpired(ctx, now, lane, shapeItem, expiries)
-	return counts, nil
+	c.counts.Expired = s.totalExpired(ctx, now, lane, shapeItem, c.expiries)
+	return c.counts, nil
+}
+
+// add takes a row of the index, unless the count is full.
+func (c *census) add(it item) (room bool) {
+	r, ok := parseRow(it)
+	switch {
+	case !ok || reached(r.expires, c.now) && reached(r.expires, c.countedUntil):
+		return true
+	case r.key.isHead():
+		if r.received {
+			c.heads = append(c.heads, r.key)
+		}
+		return true
+	case !reached(r.expires, c.now):
+		if c.size >= MaxCount {
+			return false
+		}
+		c.size += r.key.size()
+	}
+	if r.key.isPack() {
+		c.packs = append(c.packs, r)
+	} else {
+		c.entries[r.key] = r
+	}
+	return true
+}
+
+// count adds n entries that stand as a row says.
+func (c *census) count(r row, n int) {
+	switch {
+	case reached(r.expires, c.now):
+		c.expiries = append(c.expiries, slices.Repeat([]time.Time{r.expires}, n)...)
+		return
+	case reached(r.due, c.now):
+		c.counts.Active += int64(n)
+	case r.received:
+		c.counts.Inactive += int64(n)
+	default:
+		c.counts.Delayed += int64(n)
+	}
+	noteAge(&c.counts, c.now, r)
+}
+
+// countPacks reads the packs that claims have most likely been at.
+func (s *Store) countPacks(ctx context.Context, m *memo, c *census) error {
+	slices.SortFunc(c.packs, func(a, b row) int {
+		return cmp.Or(cmp.Compare(flagIf(b.received, 1), flagIf(a.received, 1)), compareRows(a, b))
+	})
+	var keys []key
+	for i, r := range c.packs {
+		if i < maxCountedPacks {
+			keys = append(keys, r.key)
+			continue
+		}
+		c.count(r, r.key.size())
+		c.counts.Capped = true
+	}
+	packs, err := s.readPacks(ctx, m, keys, recent)
+	for _, p := range packs {
+		if p != nil {
+			for _, n := range p.where((*seat).taken) {
+				r := p.rowOf(n)
+				c.entries[r.key] = r
+			}
+		}
+	}
+	return err
 }
 
 // applyMarks corrects the rows of entries whose heads override them.

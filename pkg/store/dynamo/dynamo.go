@@ -10,6 +10,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"sync/atomic"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
@@ -18,8 +19,8 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// FormatVersion is the newest layout that this code can read.
-const FormatVersion = 1
+// FormatVersion is the newest layout that this code can read. Format 2 adds packs.
+const FormatVersion = 2
 
 // DefaultTablePrefix is used when Config has none.
 const DefaultTablePrefix = "kurir"
@@ -43,6 +44,8 @@ type Store struct {
 	memos  memos
 	// lineLocks keep this process's writers of one line from defeating each other.
 	lineLocks locks
+	// current says that the tables are known to have FormatVersion.
+	current atomic.Bool
 }
 
 var _ store.Store = (*Store)(nil)
@@ -92,8 +95,21 @@ func (s *Store) checkFormat(ctx context.Context) error {
 			s.tables.data, format, FormatVersion)
 	case format < 1:
 		return fmt.Errorf("the format record in the table %s is damaged", s.tables.data)
+	default:
+		s.current.Store(format == FormatVersion)
+		return nil
 	}
-	return nil
+}
+
+// raiseFormat must precede the first pack. Code that cannot deliver from packs then refuses the
+// tables, instead of letting what is in them expire.
+func (s *Store) raiseFormat(ctx context.Context) error {
+	if s.current.Load() {
+		return nil
+	}
+	_, err := s.apply(ctx, write{table: s.tables.data, key: formatKey, set: item{attrNumber: number(FormatVersion)}, condition: "n < :n"})
+	s.current.Store(err == nil)
+	return err
 }
 
 // Shared implements store.Store.

@@ -34,7 +34,7 @@ func TestOpenNamesAMissingTable(t *testing.T) {
 func TestOpenRefusesAnotherFormat(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	for format, want := range map[string]string{"2": "upgrade kurir", "0": "damaged"} {
+	for format, want := range map[string]string{"3": "upgrade kurir", "0": "damaged"} {
 		_, err := r.db.Client.PutItem(t.Context(), &dynamodb.PutItemInput{
 			TableName: aws.String(r.db.Prefix + "-data"),
 			Item: map[string]types.AttributeValue{

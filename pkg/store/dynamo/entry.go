@@ -20,6 +20,9 @@ func (s *Store) entry(ctx context.Context, it item, state store.State) (store.En
 
 // entries returns the members' entries, with their payloads.
 func (s *Store) entries(ctx context.Context, members []*member) ([]store.Entry, error) {
+	if err := s.unbundle(ctx, members); err != nil {
+		return nil, err
+	}
 	entries := make([]store.Entry, len(members))
 	return entries, each(len(members), func(i int) (err error) {
 		entries[i], err = s.entry(ctx, members[i].stored, members[i].state)
@@ -52,12 +55,13 @@ func (s *Store) stateWrite(ctx context.Context, m *memo, k key, old item, state 
 }
 
 // insert writes an entry unless the lane holds it or has a tombstone that still guards against it.
-func (s *Store) insert(ctx context.Context, now time.Time, p placement) error {
+// It returns the version that it wrote, if any.
+func (s *Store) insert(ctx context.Context, now time.Time, p placement) (version string, err error) {
 	it, target := p.item, p.target
 	m := s.memos.of(target.Lane)
 	w, err := s.stateWrite(ctx, m, p.key(), nil, target.State, target.Expires)
 	if err != nil {
-		return err
+		return "", err
 	}
 	maps.Copy(w.set, p.payload)
 	maps.Copy(w.set, item{
@@ -74,8 +78,10 @@ func (s *Store) insert(ctx context.Context, now time.Time, p placement) error {
 	// A tombstone's expiry is its RepeatUntil. Whatever that is, it stops this write's own retry.
 	w.condition = "attribute_not_exists(p) OR (x <= :now AND a <> :a)"
 	w.values = item{":now": millis(now)}
-	_, err = s.apply(ctx, w)
-	return err
+	if applied, err := s.apply(ctx, w); !applied {
+		return "", err
+	}
+	return w.nonce, nil
 }
 
 // tombstoneWrite returns a write, with no condition yet, that settles an entry. It costs what
@@ -99,22 +105,36 @@ func (s *Store) tombstoneWrite(now time.Time, k key) write {
 // Get implements store.Lanes.
 func (s *Store) Get(ctx context.Context, now time.Time, lane model.ID, ref store.Ref) (*store.Entry, error) {
 	k := entryKey(lane, ref)
+	e, err := s.findAlone(ctx, now, k)
+	if e == nil && err == nil && !k.inLine() {
+		var left bool
+		e, left, err = s.findPacked(ctx, now, s.memos.of(lane), ref.ID)
+		if left {
+			e, err = s.findAlone(ctx, now, k)
+		}
+	}
+	if e == nil || err != nil {
+		return nil, err
+	}
+	entries, err := s.entries(ctx, []*member{e})
+	if err != nil {
+		return nil, err
+	}
+	return &entries[0], nil
+}
+
+// findAlone returns the entry that has an item of its own at k, or nil.
+func (s *Store) findAlone(ctx context.Context, now time.Time, k key) (e *member, err error) {
 	var head item
-	var err error
 	// The head comes first: by the time that it drops a mark, the entry has the state.
 	if k.inLine() {
-		if head, err = s.get(ctx, s.tables.lanes, headKey(lane, ref.Key)); err != nil {
+		if head, err = s.get(ctx, s.tables.lanes, key{k.partition, only}); err != nil {
 			return nil, err
 		}
 	}
 	it, err := s.get(ctx, s.tables.lanes, k)
-	e := withMark(now, it, head.marks()[k.sort])
-	if e == nil || e.settled {
+	if e = withMark(now, it, head.marks()[k.sort]); e == nil || e.settled {
 		return nil, err
 	}
-	entry, err := s.entry(ctx, it, e.state)
-	if err != nil {
-		return nil, err
-	}
-	return &entry, nil
+	return e, nil
 }

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -41,6 +42,16 @@ func uncounted(shapeItem item, expiries []time.Time) (n int64) {
 	return n
 }
 
+// countExpired adds entries that were taken out of the index to a lane's total, unless it has them.
+func (s *Store) countExpired(ctx context.Context, lane model.ID, expiries []time.Time) {
+	if len(expiries) == 0 {
+		return
+	}
+	shapeItem, err := s.get(ctx, s.tables.lanes, shapeKey(lane))
+	s.warnUncounted(ctx, lane, err)
+	s.addExpired(ctx, lane, uncounted(shapeItem, expiries))
+}
+
 // addExpired adds to a lane's total. It is an estimate, so a failure is only logged.
 func (s *Store) addExpired(ctx context.Context, lane model.ID, n int64) {
 	if n == 0 {
@@ -75,27 +86,37 @@ func (s *Store) warnUncounted(ctx context.Context, lane model.ID, err error) {
 // evict takes expired entries out of the index. TTL would do it for nothing, but may take days,
 // and until then every survey has to read past them.
 func (c *claimer) evict(ctx context.Context, expired []row) error {
-	if len(expired) == 0 {
-		return nil
-	}
-	shapeItem, err := c.store.get(ctx, c.store.tables.lanes, shapeKey(c.Lane))
+	evicted := make([]time.Time, min(len(expired), maxEvictions))
+	err := each(len(evicted), func(i int) (err error) {
+		r := expired[i]
+		defer c.memo.markTried(r)
+		if r.key.isPack() {
+			return c.evictPack(ctx, r)
+		}
+		applied, err := c.store.unlistRow(ctx, c.now, r)
+		if applied {
+			evicted[i] = r.expires
+		}
+		return err
+	})
+	c.store.countExpired(ctx, c.Lane, slices.DeleteFunc(evicted, time.Time.IsZero))
+	return err
+}
+
+func (c *claimer) evictPack(ctx context.Context, r row) error {
+	packs, err := c.store.readPacks(ctx, c.memo, []key{r.key}, latest)
 	if err != nil {
 		return err
 	}
-	evicted := make([]time.Time, min(len(expired), maxEvictions))
-	err = each(len(evicted), func(i int) error {
-		w := write{
-			table: c.store.tables.lanes, key: expired[i].key, set: item{attrArmed: nil, attrTTL: removeAfter(c.now)},
-			condition: "d = :row", values: item{":row": blob(expired[i].sort)},
-		}
-		w.unlist()
-		applied, err := c.store.apply(ctx, w)
-		if applied {
-			evicted[i] = expired[i].expires
-		}
-		c.memo.markTried(expired[i])
-		return err
-	})
-	c.store.addExpired(ctx, c.Lane, uncounted(shapeItem, evicted))
-	return err
+	return c.clearPack(ctx, r, packs[0])
+}
+
+// unlistRow takes an item that holds nothing any more out of the index, unless its row has changed.
+func (s *Store) unlistRow(ctx context.Context, now time.Time, r row) (bool, error) {
+	w := write{
+		table: s.tables.lanes, key: r.key, set: item{attrArmed: nil, attrTTL: removeAfter(now)},
+		condition: "d = :row", values: item{":row": blob(r.sort)},
+	}
+	w.unlist()
+	return s.apply(ctx, w)
 }

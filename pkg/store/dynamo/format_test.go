@@ -1,8 +1,10 @@
 package dynamo_test
 
 import (
+	"context"
 	"flag"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -16,7 +18,7 @@ import (
 	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 )
 
-var writeFixture = flag.String("write-fixture", "", "save the tables of a new format to this file; never replace an old one")
+var writeFixture = flag.String("write-fixture", "", "save the tables of the newest format to this file; never replace an old one")
 
 // sample is the content of a fixture: one of every kind of item.
 type sample struct {
@@ -106,9 +108,6 @@ func TestTheCurrentFormatReadsBack(t *testing.T) {
 	s := newSample()
 	r := s.rig(t)
 	s.write(t, r)
-	if *writeFixture != "" {
-		require.NoError(t, os.WriteFile(*writeFixture, r.db.Dump(t), 0o600))
-	}
 	s.check(t, r.another())
 }
 
@@ -137,4 +136,78 @@ func FuzzCursor(f *testing.F) {
 			assert.Contains(t, allowed, model.CodeOf(err))
 		}
 	})
+}
+
+// packedSample is a fixture's pack, with a seat of every kind, and the pack that a repeat made void.
+func packedSample(r *rig) []store.Item {
+	items := make([]store.Item, 6)
+	for i := range items {
+		items[i] = r.item("", []int{10, 0, 300, 2000, 20, 30}[i])
+		items[i].ID, items[i].RepeatUntil = model.FirstID(r.now.Add(time.Duration(i)*time.Millisecond)), r.now.Add(time.Hour)
+	}
+	return items
+}
+
+func writePackedSample(r *rig, lease store.State) {
+	items := packedSample(r)
+	const payloadsAndManifest = 3
+	r.dieAfter(payloadsAndManifest, func(ctx context.Context, doomed *rig) { _ = doomed.Append(ctx, r.now, items) })
+	r.add(items...)
+	change := func(n int, state store.State) store.Change {
+		return store.Change{Ref: store.Ref{ID: items[n].ID}, State: state}
+	}
+	extended := store.State{Due: lease.Due, Priority: model.DefaultPriority, Token: lease.Token, Attempts: 1, Received: r.now}
+	r.swap(store.Change{Ref: store.Ref{ID: items[0].ID}, Settle: true}, change(1, extended), change(4, lease))
+	r.dieAfter(1, func(ctx context.Context, doomed *rig) {
+		_, _ = doomed.Swap(ctx, r.now, r.lane, []store.Change{change(5, lease)})
+	})
+}
+
+func checkPackedSample(r *rig, lease store.State) {
+	items := r.add(packedSample(r)...)
+	assert.Equal(r.t, model.Counts{Active: 2, Inactive: 3, Oldest: r.now}, r.count())
+	for _, it := range items[1:] {
+		entry, err := r.Get(r.t.Context(), r.now, r.lane, store.Ref{ID: it.ID})
+		require.NoError(r.t, err)
+		assert.Equal(r.t, string(it.Payload), string(entry.Payload))
+		if it.ID.Compare(items[4].ID) >= 0 {
+			assert.Equal(r.t, lease, entry.State)
+		}
+	}
+	assert.Equal(r.t, idsOf(items[2:4]), r.drain())
+	r.now = lease.Due
+	assert.ElementsMatch(r.t, []model.ID{items[1].ID, items[4].ID, items[5].ID}, r.drain())
+}
+
+func TestFormat2OpensWhole(t *testing.T) {
+	t.Parallel()
+	s := newSample()
+	written := s.rig(t)
+	writePackedSample(written, s.lease)
+	if *writeFixture != "" {
+		require.NoError(t, os.WriteFile(*writeFixture, written.db.Dump(t), 0o600))
+	}
+	checkPackedSample(written.another(), s.lease)
+
+	r := s.rig(t)
+	fixture, err := os.ReadFile("testdata/format2.jsonl")
+	require.NoError(t, err)
+	r.db.Load(t, fixture)
+	checkPackedSample(r.another(), s.lease)
+}
+
+func TestFormat1IsRaisedBeforeTheFirstPack(t *testing.T) {
+	t.Parallel()
+	s := newSample()
+	r := s.rig(t)
+	fixture, err := os.ReadFile("testdata/format1.jsonl")
+	require.NoError(t, err)
+	r.db.Load(t, fixture)
+	r = r.another()
+	changes := r.db.Record()
+	raised := func(c dynamotest.Change) bool { return c.Keys["p"].String() == "f" && c.New["n"].String() == "2" }
+	r.add(r.batch(2, 10)...)
+	alone := len(changes())
+	r.add(r.batch(3, 10)...)
+	assert.Equal(t, alone, slices.IndexFunc(changes(), raised))
 }

@@ -11,16 +11,18 @@ import (
 
 // The first byte of a partition key says what the item is.
 const (
-	kindEntry   = "e" // lanes table
-	kindLine    = "k"
-	kindShape   = "s"
-	kindLog     = "l" // logs table
-	kindLogLine = "L" // data table
-	kindBody    = "b"
-	kindCounter = "c"
-	kindOffset  = "o"
-	kindRecord  = "r"
-	kindFormat  = "f"
+	kindEntry    = "e" // lanes table
+	kindLine     = "k"
+	kindPack     = "p"
+	kindShape    = "s"
+	kindLog      = "l" // logs table
+	kindLogLine  = "L" // data table
+	kindBody     = "b"
+	kindManifest = "m"
+	kindCounter  = "c"
+	kindOffset   = "o"
+	kindRecord   = "r"
+	kindFormat   = "f"
 )
 
 const (
@@ -80,7 +82,7 @@ func (k key) ref() store.Ref {
 
 // A lane has two sets of index partitions.
 const (
-	// claimSide lists the entries that have no key, and the heads of lines.
+	// claimSide lists the entries that have no key, packs, and the heads of lines.
 	claimSide = "c"
 	// lineSide lists the entries that are in lines, for Scan and Count.
 	lineSide = "k"

@@ -24,7 +24,8 @@ const (
 	maxLineWalk = 1000
 )
 
-// member is an entry of a line, as its head and its own item tell it together.
+// member is an entry as it was read: from its item, with its head's mark if it is in a line, or
+// from its pack.
 type member struct {
 	// stored is the entry's item, or nil if only its mark was read.
 	stored item
@@ -35,6 +36,9 @@ type member struct {
 	settled bool
 	// changed says that the item does not have this state.
 	changed bool
+	// pack is nil for an entry that has its own item.
+	pack *pack
+	seat int
 }
 
 func (e *member) held() bool { return !e.settled && !e.state.Received.IsZero() }

@@ -25,10 +25,15 @@ type memo struct {
 	pools     map[selectionKey]*pool
 	bookmarks map[selectionKey]*bookmark
 	walls     map[wallKey]wall
-	// tried holds the rows that this process is claiming, or has found to be out of date. A row's
-	// sort key never comes back, so they can be passed over until the index catches up.
+	// tried holds the rows and seats that this process has claimed, or has found to be out of date. A
+	// row's sort key never comes back, so they can be passed over until the index catches up.
 	tried, triedBefore map[string]bool
 	rotated            time.Time
+	// asked holds how many entries this process's claims are seeking from each row.
+	asked map[string]int
+	packs map[key]knownPack
+	// packed is when this process last wrote to a pack.
+	packed time.Time
 	// window is how many of the first candidates a claim chooses among. It is 0 without rivals.
 	window float64
 	// written is when this process last made work in the lane; unseen, that no claim has begun since.
@@ -61,6 +66,7 @@ func (ms *memos) of(id model.ID) *memo {
 		m = &memo{
 			id: id, shape: firstShape,
 			pools: map[selectionKey]*pool{}, bookmarks: map[selectionKey]*bookmark{}, walls: map[wallKey]wall{},
+			asked: map[string]int{}, packs: map[key]knownPack{},
 		}
 		ms.byID[id] = m
 	}

@@ -55,18 +55,25 @@ func (s *Store) storePayload(ctx context.Context, now time.Time, it *store.Item)
 	keys := chunkKeys(body, len(it.Payload))
 	err := each(len(keys), func(i int) error {
 		chunk := it.Payload[i*chunkSize : min((i+1)*chunkSize, len(it.Payload))]
-		_, err := s.apply(ctx, write{
-			table: s.tables.data, key: keys[i], set: item{attrBytes: blob(chunk), attrTTL: removeAfter(lastExpiry(it))},
-		})
+		_, err := s.apply(ctx, s.chunkWrite(keys[i], chunk, lastExpiry(it)))
 		return err
 	})
 	return item{attrBytes: nil, attrBody: blob(body), attrSize: number(int64(len(it.Payload)))}, err
 }
 
+func (s *Store) chunkWrite(k key, chunk []byte, until time.Time) write {
+	return write{table: s.tables.data, key: k, set: item{attrBytes: blob(chunk), attrTTL: removeAfter(until)}}
+}
+
 func (it item) payloadSize() int { return len(it.bytes(attrBytes)) + int(it.int(attrSize)) }
 
 // chunks returns the keys of the item's payload, if that is kept apart.
-func (it item) chunks() []key { return chunkKeys(it.string(attrBody), int(it.int(attrSize))) }
+func (it item) chunks() []key {
+	if !it.has(attrBody) {
+		return nil
+	}
+	return chunkKeys(it.string(attrBody), it.payloadSize())
+}
 
 // payload returns what storePayload stored.
 func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
@@ -74,11 +81,7 @@ func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
 		return it.bytes(attrBytes), nil
 	}
 	keys := it.chunks()
-	// Chunks never change, so a cheap read can only be wrong by missing one.
-	chunks, err := s.getAll(ctx, s.tables.data, keys, recent)
-	if err == nil && len(chunks) < len(keys) {
-		chunks, err = s.getAll(ctx, s.tables.data, keys, latest)
-	}
+	chunks, err := s.getConstant(ctx, keys)
 	if err != nil {
 		return nil, err
 	}
@@ -88,7 +91,7 @@ func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
 	}
 	payload := slices.Concat(parts...)
 	if len(payload) != it.payloadSize() {
-		return nil, fmt.Errorf("%w: %s", ErrPayloadGone, idAt(it.string(attrBody), 0))
+		return nil, payloadGone(it.string(attrBody))
 	}
 	return payload, nil
 }
@@ -97,8 +100,14 @@ func (s *Store) payload(ctx context.Context, it item) ([]byte, error) {
 func (s *Store) payloadOrNone(ctx context.Context, it item) ([]byte, error) {
 	payload, err := s.payload(ctx, it)
 	if errors.Is(err, ErrPayloadGone) {
-		s.logger.ErrorContext(ctx, "a stored payload is missing or damaged", "error", err)
+		s.logLostPayload(ctx, err)
 		return nil, nil
 	}
 	return payload, err
+}
+
+func payloadGone(body string) error { return fmt.Errorf("%w: %s", ErrPayloadGone, idAt(body, 0)) }
+
+func (s *Store) logLostPayload(ctx context.Context, err error) {
+	s.logger.ErrorContext(ctx, "a stored payload is missing or damaged", "error", err)
 }

@@ -47,6 +47,7 @@ type pool struct {
 	// began is when the survey began, and keep whether claims that start later may use it.
 	began time.Time
 	keep  bool
+	took  time.Duration
 	// misses is how many more candidates may prove out of date before a new survey is the cheaper way.
 	misses int
 }
@@ -74,12 +75,23 @@ func (m *memo) poolFor(from store.Selection) *pool {
 func (m *memo) hasTried(r row) bool {
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	return m.tried[r.sort] || m.triedBefore[r.sort]
+	return m.spokenFor(r)
 }
 
-// candidates reserves up to most rows, of which at most lines are heads, surveying if it has to.
+// spokenFor reports whether a row has been tried, or is being tried for all that it may hold. It needs mu.
+func (m *memo) spokenFor(r row) bool {
+	return m.tried[r.sort] || m.triedBefore[r.sort] || m.asked[r.sort] >= r.key.size()
+}
+
+// candidate is a reserved row, and how many entries are sought from it if it is a pack's.
+type candidate struct {
+	row   row
+	share int
+}
+
+// candidates reserves rows for up to most entries, of which at most lines are heads, surveying if it has to.
 // It also returns the expired rows that the survey met.
-func (c *claimer) candidates(ctx context.Context, most, lines int) (rows, expired []row, err error) {
+func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candidate, expired []row, err error) {
 	if err := c.pool.refilling.take(ctx); err != nil {
 		return nil, nil, err
 	}
@@ -106,15 +118,16 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows, expire
 	}
 	m.mu.Lock()
 	defer m.mu.Unlock()
-	p.rows, p.more, p.began = found.rows, found.more, began
+	p.rows, p.more, p.began, p.took = found.rows, found.more, began, time.Since(began)
 	p.keep = len(p.rows) > 0 && (found.more || m.shape.shards > 1)
 	p.misses = 2*most + m.shape.shards + len(p.rows)/(2*cheapRows)
 	return m.reserve(p, c.now, most, lines), found.expired, nil
 }
 
-// reserve takes rows from the front of the pool or, among rivals, from anywhere in the window.
-func (m *memo) reserve(p *pool, now time.Time, most, lines int) (rows []row) {
-	for len(p.rows) > 0 && len(rows) < most {
+// reserve takes rows from the front of the pool or, among rivals, from anywhere in the window. A
+// pack's row stays for other claims until all of it is sought.
+func (m *memo) reserve(p *pool, now time.Time, most, lines int) (rows []candidate) {
+	for len(p.rows) > 0 && most > 0 {
 		among := 1
 		for among < min(len(p.rows), int(m.window)) && p.rows[among].priority == p.rows[0].priority {
 			among++
@@ -126,17 +139,27 @@ func (m *memo) reserve(p *pool, now time.Time, most, lines int) (rows []row) {
 		}
 		p.rows = slices.Delete(p.rows, i, i+1)
 		// The survey may have been another claimer's, with a later now.
-		if m.tried[r.sort] || m.triedBefore[r.sort] || !reached(r.due, now) {
+		if m.spokenFor(r) || !reached(r.due, now) {
 			continue
 		}
 		if r.key.isHead() {
 			lines--
 		}
-		m.tried[r.sort] = true
-		rows = append(rows, r)
+		share := min(most, r.key.size()-m.asked[r.sort])
+		m.asked[r.sort] += share
+		rows, most = append(rows, candidate{r, share}), most-share
+		if !m.spokenFor(r) {
+			p.putBack(r)
+		}
 	}
-	slices.SortFunc(rows, compareRows)
+	slices.SortFunc(rows, func(a, b candidate) int { return compareRows(a.row, b.row) })
 	return rows
+}
+
+func (p *pool) putBack(r row) {
+	if i, found := slices.BinarySearchFunc(p.rows, r, compareRows); !found {
+		p.rows = slices.Insert(p.rows, i, r)
+	}
 }
 
 // outcome is what became of a reserved row.
@@ -149,20 +172,29 @@ const (
 	lost     // it changed between the read and the write
 )
 
-func (c *claimer) report(r row, result outcome) {
-	m, p := c.memo, c.pool
+// report ends an attempt's reservations.
+func (c *claimer) report(a *attempt) {
+	m, p, r, result := c.memo, c.pool, a.row, a.outcome
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	if b := m.bookmarks[keyOf(c.Selection)]; b != nil && result != unused {
 		delete(b.rows, r.sort)
 	}
+	if m.asked[r.sort] -= a.share; m.asked[r.sort] == 0 {
+		delete(m.asked, r.sort)
+	}
+	m.tried[r.sort] = true
+	if result == unused || a.again {
+		m.untry(r.sort)
+		p.putBack(r)
+	}
+	for n, name := range a.seats {
+		if result != won || n >= len(a.run) {
+			m.untry(name)
+		}
+	}
 	switch result {
 	case unused:
-		delete(m.tried, r.sort)
-		delete(m.triedBefore, r.sort)
-		if i, found := slices.BinarySearchFunc(p.rows, r, compareRows); !found {
-			p.rows = slices.Insert(p.rows, i, r)
-		}
 	case won:
 		if m.window *= windowShrink; m.window < minWindow/20 {
 			m.window = 0
@@ -176,6 +208,12 @@ func (c *claimer) report(r row, result outcome) {
 		p.misses = 0
 		m.window = min(max(4*m.window, minWindow), maxWindow)
 	}
+}
+
+// untry needs mu.
+func (m *memo) untry(name string) {
+	delete(m.tried, name)
+	delete(m.triedBefore, name)
 }
 
 func (m *memo) markTried(r row) {

@@ -29,6 +29,18 @@ func (s *Store) get(ctx context.Context, table string, k key) (item, error) {
 	return found[k], err
 }
 
+// getConstant reads items of the data table whose content never changes, so that a cheap read can
+// only be wrong by missing one.
+func (s *Store) getConstant(ctx context.Context, keys []key) (map[key]item, error) {
+	found, err := s.getAll(ctx, s.tables.data, keys, recent)
+	if err != nil {
+		return nil, err
+	}
+	missed, err := s.getAll(ctx, s.tables.data, slices.DeleteFunc(slices.Clone(keys), func(k key) bool { return found[k] != nil }), latest)
+	maps.Copy(found, missed)
+	return found, err
+}
+
 // getAll returns the items that exist. Keys may repeat.
 func (s *Store) getAll(ctx context.Context, table string, keys []key, fresh freshness) (map[key]item, error) {
 	found := make(map[key]item, len(keys))

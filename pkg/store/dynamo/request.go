@@ -83,6 +83,15 @@ func groupBy[K comparable](n int, keyOf func(i int) K) [][]int {
 	return groups
 }
 
+// pick returns the elements at the given indexes.
+func pick[T any](all []T, indexes []int) []T {
+	some := make([]T, len(indexes))
+	for n, i := range indexes {
+		some[n] = all[i]
+	}
+	return some
+}
+
 func throttled(err error) bool {
 	return retry.IsErrorThrottles(retry.DefaultThrottles).IsErrorThrottle(err).Bool()
 }

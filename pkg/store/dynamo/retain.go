@@ -5,6 +5,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -33,28 +34,67 @@ func (s *Store) Retain(ctx context.Context, now time.Time, retain store.Retain) 
 	if err := s.prolong(ctx, needs, false); err != nil {
 		return "", err
 	}
-	hidden := make([]bool, len(members))
-	groups := groupBy(len(members), func(i int) string { return members[i].stored.key().partition })
-	err = each(len(groups), func(g int) error {
-		var same []*member
-		for _, i := range groups[g] {
-			same = append(same, members[i])
+	var hidden atomic.Int64
+	groups := groupBy(len(members), func(i int) string {
+		if members[i].pack != nil {
+			return members[i].pack.pack.partition
 		}
-		err := each(len(same), func(n int) error {
-			changed, err := s.setExpiry(ctx, now, m, same[n].stored, same[n].expires)
-			hidden[groups[g][n]] = changed && reached(same[n].expires, now)
-			return err
-		})
-		if err != nil || !same[0].stored.key().inLine() {
-			return err
-		}
-		return s.retainHead(ctx, now, m, same)
+		return members[i].stored.key().partition
 	})
-	s.addExpired(ctx, m.id, int64(len(slices.DeleteFunc(hidden, func(is bool) bool { return !is }))))
+	err = each(len(groups), func(g int) error {
+		same := pick(members, groups[g])
+		if same[0].pack != nil {
+			return s.retainPacked(ctx, now, m, same, &hidden)
+		}
+		return s.retainAlone(ctx, now, m, same, &hidden)
+	})
+	s.addExpired(ctx, m.id, hidden.Load())
 	if err != nil {
 		return "", err
 	}
 	return encodeCursor(ageCursor, next), nil
+}
+
+// retainAlone stores the expiries of an entry, or of the entries of one line.
+func (s *Store) retainAlone(ctx context.Context, now time.Time, m *memo, members []*member, hidden *atomic.Int64) error {
+	err := each(len(members), func(i int) error {
+		changed, err := s.setExpiry(ctx, now, m, members[i].stored, members[i].expires)
+		if changed && reached(members[i].expires, now) {
+			hidden.Add(1)
+		}
+		return err
+	})
+	if err != nil || !members[0].stored.key().inLine() {
+		return err
+	}
+	return s.retainHead(ctx, now, m, members)
+}
+
+// retainPacked stores the expiries of the entries of one pack, which unpacks those that change.
+func (s *Store) retainPacked(ctx context.Context, now time.Time, m *memo, members []*member, hidden *atomic.Int64) error {
+	p, emptied := members[0].pack, int64(0)
+	var seats []int
+	err := s.editPack(ctx, now, m, p, func() error {
+		seats, emptied = nil, 0
+		for _, e := range members {
+			seats = append(seats, e.seat)
+			switch st := &p.seats[e.seat]; {
+			case !st.open(now) || st.expires.Equal(e.expires):
+			case reached(e.expires, now):
+				st.become(seatEmpty)
+				emptied++
+			default:
+				st.expires = e.expires
+				st.become(seatLeaving)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	hidden.Add(emptied)
+	return s.tidyPack(ctx, now, m, p, seats)
 }
 
 // pageByAge reads a lane in order of due time, whatever the priority. A lease moves an entry ahead
@@ -70,12 +110,12 @@ func (s *Store) pageByAge(ctx context.Context, now time.Time, m *memo, page stor
 	}
 	var spans []*span
 	for priority := uint8(model.HighestPriority); priority <= stored.lastPriority; priority++ {
-		for _, sp := range s.laneSpans(m.id, stored, "") {
-			sp.prefix, sp.from = rowsFrom(priority), from
+		for _, sp := range s.laneSpans(m.id, stored) {
+			sp.prefix, sp.from = rowsFrom(priority), ""
 			spans = append(spans, sp)
 		}
 	}
-	return s.pageOfLane(ctx, now, spans, page, listing{moved: true})
+	return s.pageOfLane(ctx, now, m, spans, from, page, listing{moved: true})
 }
 
 // setExpiry changes the expiry of the entry that was read as it, unless that has ended since.

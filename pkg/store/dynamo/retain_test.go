@@ -119,7 +119,7 @@ func (r *rig) losePayloads() {
 	table := r.db.Prefix + "-data"
 	var emptied []dynamotest.Item
 	for _, it := range r.db.Items(table) {
-		if it["b"].B != nil {
+		if it["p"].B[0] == 'b' {
 			emptied = append(emptied, dynamotest.Item{"p": it["p"], "s": it["s"]})
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -19,6 +20,22 @@ func FuzzRow(f *testing.F) {
 			again, _ := parseRow(item{attrRow: blob(r.encode())})
 			again.sort = r.sort
 			assert.Equal(t, r, again)
+		}
+	})
+}
+
+func FuzzPack(f *testing.F) {
+	now := time.Now()
+	entries := []packedEntry{{id: model.NewID(now), state: store.State{Due: now, Priority: 8}, expires: now, place: payloadPlace{body: raw(model.NewID(now))}}}
+	whole := manifest{pack: newPackKey(model.ID{1}, entries), entries: entries}
+	f.Add(whole.encode(), []byte("l12345678\x00\x00\x00\x00\x01note"))
+	f.Fuzz(func(t *testing.T, listed, seated []byte) {
+		it := manifestKey(whole.pack).item()
+		it[attrBytes] = blob(listed)
+		if parsed := parseManifest(it); parsed != nil {
+			st := parseSeat(seated, &parsed.entries[0])
+			assert.Len(t, st.stamps, 2*stampSize)
+			assert.Equal(t, st.kind, parseSeat(st.encode(&parsed.entries[0]), &parsed.entries[0]).kind)
 		}
 	})
 }

@@ -1,7 +1,9 @@
 package dynamo
 
 import (
+	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -9,10 +11,10 @@ import (
 )
 
 // laneSpans covers every row of a lane.
-func (s *Store) laneSpans(lane model.ID, stored shape, from string) (spans []*span) {
+func (s *Store) laneSpans(lane model.ID, stored shape) (spans []*span) {
 	for shard := range stored.shards {
 		// The shape's own row sorts before any priority's.
-		from := max(from, rowsFrom(model.HighestPriority))
+		from := rowsFrom(model.HighestPriority)
 		spans = append(spans, s.shardSpan(lane, claimSide, shard, from), s.shardSpan(lane, lineSide, shard, from))
 	}
 	return spans
@@ -24,11 +26,12 @@ func (s *Store) Scan(ctx context.Context, now time.Time, scan store.Scan) ([]sto
 	if err != nil {
 		return nil, "", err
 	}
-	stored, err := s.loadShape(ctx, s.memos.of(scan.Lane))
+	m := s.memos.of(scan.Lane)
+	stored, err := s.loadShape(ctx, m)
 	if err != nil {
 		return nil, "", err
 	}
-	members, next, err := s.pageOfLane(ctx, now, s.laneSpans(scan.Lane, stored, from), scan.Page, listing{dueOnly: scan.DueOnly})
+	members, next, err := s.pageOfLane(ctx, now, m, s.laneSpans(scan.Lane, stored), from, scan.Page, listing{dueOnly: scan.DueOnly})
 	if err != nil {
 		return nil, "", err
 	}
@@ -46,22 +49,45 @@ type listing struct {
 	moved bool
 }
 
-func (s *Store) pageOfLane(ctx context.Context, now time.Time, spans []*span, page store.Page, show listing) (chosen []*member, next string, err error) {
+// A cursor's last byte is seatCursor plus a seat's number if the page ended inside a pack.
+const seatCursor = 0x80
+
+// pageOfLane reads spans of a lane's rows from a cursor on.
+func (s *Store) pageOfLane(ctx context.Context, now time.Time, m *memo, spans []*span, from string, page store.Page, show listing) (chosen []*member, next string, err error) {
+	firstSeat := 0
+	if last := len(from) - 1; last >= 0 && from[last] >= seatCursor && from[last:] != pastAll {
+		from, firstSeat = from[:last], int(from[last]-seatCursor)
+	}
+	for _, sp := range spans {
+		sp.seek(max(sp.from, from))
+	}
 	room := allowance{entries: page.Limit, maxBytes: page.MaxBytes}
-	seen := map[key]bool{}
+	seen, inside := map[key]bool{}, ""
+	// take reports whether there was room for all of a row's members.
+	take := func(place string, members []*member) bool {
+		for n, e := range members {
+			if seen[e.stored.key()] || place == from && e.seat < firstSeat {
+				continue
+			}
+			if !room.admit(e.stored.payloadSize()) {
+				if n > 0 {
+					inside = place + string([]byte{seatCursor + byte(e.seat)})
+				}
+				return false
+			}
+			chosen, seen[e.stored.key()] = append(chosen, e), true
+		}
+		return true
+	}
 	next, err = s.page(ctx, spans, &room, func(rows []item) (used int, err error) {
 		for used < len(rows) {
-			batch := rows[used:min(len(rows), used+max(room.left(), 1))]
-			members, err := s.membersAt(ctx, now, batch, show)
+			members, err := s.membersAt(ctx, now, m, rowsFor(rows[used:], room.left()), show)
 			if err != nil {
 				return 0, err
 			}
-			for _, e := range members {
-				if e != nil && !seen[e.stored.key()] {
-					if !room.admit(e.stored.payloadSize()) {
-						return used, nil
-					}
-					chosen, seen[e.stored.key()] = append(chosen, e), true
+			for _, ofRow := range members {
+				if !take(spans[0].placeOf(rows[used]), ofRow) {
+					return used, nil
 				}
 				used++
 			}
@@ -71,7 +97,17 @@ func (s *Store) pageOfLane(ctx context.Context, now time.Time, spans []*span, pa
 		}
 		return used, nil
 	})
-	return chosen, next, err
+	return chosen, cmp.Or(inside, next), err
+}
+
+// rowsFor returns as many of the first rows as could hold so many entries, and at least one.
+func rowsFor(rows []item, entries int) []item {
+	for i, it := range rows {
+		if entries -= it.key().size(); entries <= 0 {
+			return rows[:i+1]
+		}
+	}
+	return rows
 }
 
 // skipUndue moves on to the next priority if the last row read is not due.
@@ -83,32 +119,47 @@ func skipUndue(now time.Time, spans []*span, last item) {
 	}
 }
 
-// membersAt returns the entry that each row stands for, or nil if there is none to show.
-func (s *Store) membersAt(ctx context.Context, now time.Time, rows []item, show listing) ([]*member, error) {
-	var keys []key
-	for _, it := range rows {
-		r, ok := parseRow(it)
-		if !ok || r.key.isHead() || reached(r.expires, now) || show.dueOnly && !reached(r.due, now) {
-			continue
-		}
-		if keys = append(keys, r.key); r.key.inLine() {
-			keys = append(keys, key{r.key.partition, only})
+// membersAt returns the entries to show for each row.
+func (s *Store) membersAt(ctx context.Context, now time.Time, m *memo, rows []item, show listing) ([][]*member, error) {
+	var keys, packKeys []key
+	var packRows []int
+	for i, it := range rows {
+		switch r, ok := parseRow(it); {
+		case !ok || r.key.isHead() || show.dueOnly && !reached(r.due, now):
+		case reached(r.expires, now):
+		case r.key.isPack():
+			packKeys, packRows = append(packKeys, r.key), append(packRows, i)
+		case r.key.inLine():
+			keys = append(keys, r.key, key{r.key.partition, only})
+		default:
+			keys = append(keys, r.key)
 		}
 	}
 	found, err := s.getAll(ctx, s.tables.lanes, keys, latest)
 	if err != nil {
 		return nil, err
 	}
-	members := make([]*member, len(rows))
+	packs, err := s.readPacks(ctx, m, packKeys, latest)
+	if err != nil {
+		return nil, err
+	}
+	members := make([][]*member, len(rows))
 	for i, it := range rows {
 		k := it.key()
-		if !show.moved && found[k].string(attrRow) != it.string(attrRow) {
-			continue
-		}
 		e := withMark(now, found[k], found[key{k.partition, only}].marks()[k.sort])
-		if e != nil && !e.settled && (!show.dueOnly || reached(e.state.Due, now)) {
-			members[i] = e
+		if e != nil && !e.settled && (show.moved || found[k].string(attrRow) == it.string(attrRow)) {
+			members[i] = []*member{e}
 		}
+	}
+	for n, p := range packs {
+		if p != nil {
+			for _, seat := range p.where(func(st *seat) bool { return st.holds(now) }) {
+				members[packRows[n]] = append(members[packRows[n]], p.member(seat))
+			}
+		}
+	}
+	for i := range members {
+		members[i] = slices.DeleteFunc(members[i], func(e *member) bool { return show.dueOnly && !reached(e.state.Due, now) })
 	}
 	return members, nil
 }

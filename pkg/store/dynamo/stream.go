@@ -16,7 +16,8 @@ import (
 const RelayFilter = `{"dynamodb":{"NewImage":{"` + attrRelay + `":{"B":[{"exists":true}]}}}}`
 
 // ArmedFilter returns the Lambda filter pattern, for the stream of the lanes table, that selects
-// each write that appends an entry to the lane, or changes one whose token is and stays 0.
+// each write that appends an entry to the lane, or changes one whose token is and stays 0. The
+// lane's entries must never expire, which keeps them out of packs.
 func ArmedFilter(lane model.ID) string {
 	return `{"dynamodb":{"NewImage":{"` + attrArmed + `":{"S":["` + lane.String() + `"]}}}}`
 }

@@ -9,31 +9,172 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// Swap implements store.Lanes.
+// swapper is one call of Swap.
+type swapper struct {
+	store   *Store
+	memo    *memo
+	now     time.Time
+	changes []store.Change
+	applied []bool
+}
+
+// Swap implements store.Lanes. A Ref does not say whether its entry is in a pack, so the likelier
+// place is tried first.
 func (s *Store) Swap(ctx context.Context, now time.Time, lane model.ID, changes []store.Change) ([]bool, error) {
-	m := s.memos.of(lane)
-	applied := make([]bool, len(changes))
-	groups := groupBy(len(changes), func(i int) string { return entryKey(lane, changes[i].Ref).partition })
-	err := each(len(groups), func(g int) (err error) {
-		if changes[groups[g][0]].Key != "" {
-			for some := range slices.Chunk(groups[g], maxChanges) {
-				if err := s.swapInLine(ctx, now, m, changes, some, applied); err != nil {
-					return err
+	c := &swapper{store: s, memo: s.memos.of(lane), now: now, changes: changes, applied: make([]bool, len(changes))}
+	if err := c.run(ctx); err != nil {
+		return nil, err
+	}
+	return c.applied, nil
+}
+
+func (c *swapper) run(ctx context.Context) error {
+	likely, err := c.likelyPacks(ctx)
+	if err != nil {
+		return err
+	}
+	if _, err := c.inPacks(ctx, likely); err != nil {
+		return err
+	}
+	if err := c.alone(ctx, c.pending(func(store.Change) bool { return true })); err != nil {
+		return err
+	}
+	others, err := c.store.findManifests(ctx, c.memo.id, c.idsOf(c.pending(withoutKey)), thorough)
+	if err != nil {
+		return err
+	}
+	left, err := c.inPacks(ctx, others)
+	if err != nil {
+		return err
+	}
+	return c.alone(ctx, left)
+}
+
+func withoutKey(change store.Change) bool { return change.Key == "" }
+
+// pending returns the changes that match and are not applied yet.
+func (c *swapper) pending(match func(store.Change) bool) (some []int) {
+	for i, change := range c.changes {
+		if !c.applied[i] && match(change) {
+			some = append(some, i)
+		}
+	}
+	return some
+}
+
+func (c *swapper) idsOf(some []int) (ids []model.ID) {
+	for _, i := range some {
+		ids = append(ids, c.changes[i].ID)
+	}
+	return ids
+}
+
+// likelyPacks spends no read on a few changes in a lane that has shown no packs.
+func (c *swapper) likelyPacks(ctx context.Context) ([]*manifest, error) {
+	recalled, lately := c.memo.recalledManifests()
+	unknown := c.idsOf(c.pending(func(change store.Change) bool {
+		return withoutKey(change) && !slices.ContainsFunc(recalled, func(f *manifest) bool { return f.seatOf(change.ID) >= 0 })
+	}))
+	var sought []model.ID
+	for _, period := range groupBy(len(unknown), func(i int) string { return periodOf(unknown[i]) }) {
+		if lately || len(period) >= minPack {
+			sought = append(sought, pick(unknown, period)...)
+		}
+	}
+	found, err := c.store.findManifests(ctx, c.memo.id, sought, quick)
+	return append(recalled, found...), err
+}
+
+// inPacks tries each pending change in every pack that lists its ID. It returns the changes whose
+// entries have left such a pack.
+func (c *swapper) inPacks(ctx context.Context, manifests []*manifest) (left []int, err error) {
+	// An ID is seldom in two packs. If it is, the second waits for the next round.
+	for len(manifests) > 0 {
+		var first, later []*manifest
+		var listed [][]int
+		taken := map[int]bool{}
+		for _, f := range manifests {
+			some := c.pending(func(change store.Change) bool { return withoutKey(change) && f.seatOf(change.ID) >= 0 })
+			if slices.ContainsFunc(some, func(i int) bool { return taken[i] }) {
+				later = append(later, f)
+			} else if len(some) > 0 {
+				first, listed = append(first, f), append(listed, some)
+				for _, i := range some {
+					taken[i] = true
 				}
 			}
-			return nil
 		}
-		for _, i := range groups[g] {
-			if applied[i], err = s.swapEntry(ctx, now, m, changes[i]); err != nil {
-				return err
-			}
+		gone := make([][]int, len(first))
+		err := each(len(first), func(n int) (err error) {
+			gone[n], err = c.inPack(ctx, first[n], listed[n])
+			return err
+		})
+		if err != nil {
+			return nil, err
+		}
+		left, manifests = append(left, slices.Concat(gone...)...), later
+	}
+	slices.Sort(left)
+	return slices.DeleteFunc(slices.Compact(left), func(i int) bool { return c.applied[i] }), nil
+}
+
+// inPack makes those of the listed changes that it can, in one write. It returns the ones whose
+// entries have left the pack.
+func (c *swapper) inPack(ctx context.Context, f *manifest, listed []int) (left []int, err error) {
+	s, p := c.store, f.with(c.memo.recalledPack(f.pack).item)
+	seats := make([]int, len(listed))
+	for n, i := range listed {
+		seats[n] = f.seatOf(c.changes[i].ID)
+	}
+	if slices.ContainsFunc(listed, func(i int) bool { return !p.accepts(c.now, c.changes[i]) }) {
+		if err := s.rereadPack(ctx, p); err != nil {
+			return nil, err
+		}
+	}
+	err = s.editPack(ctx, c.now, c.memo, p, func() error {
+		for _, i := range listed {
+			c.applied[i] = p.swap(c.now, c.changes[i])
 		}
 		return nil
 	})
 	if err != nil {
 		return nil, err
 	}
-	return applied, nil
+	unpacking := slices.ContainsFunc(seats, func(n int) bool { return p.seats[n].kind == seatLeaving })
+	if err := s.tidyPack(ctx, c.now, c.memo, p, seats); err != nil {
+		if unpacking {
+			return nil, err
+		}
+		s.warnUntidy(ctx, c.memo, err)
+	}
+	for n, i := range listed {
+		if !c.applied[i] && p.seats[seats[n]].kind == seatEmpty {
+			left = append(left, i)
+		}
+	}
+	return left, nil
+}
+
+// alone tries changes on the entries' own items.
+func (c *swapper) alone(ctx context.Context, some []int) error {
+	groups := groupBy(len(some), func(n int) string { return entryKey(c.memo.id, c.changes[some[n]].Ref).partition })
+	return each(len(groups), func(g int) (err error) {
+		same := pick(some, groups[g])
+		if c.changes[same[0]].Key != "" {
+			for part := range slices.Chunk(same, maxChanges) {
+				if err := c.store.swapInLine(ctx, c.now, c.memo, c.changes, part, c.applied); err != nil {
+					return err
+				}
+			}
+			return nil
+		}
+		for _, i := range same {
+			if c.applied[i], err = c.store.swapEntry(ctx, c.now, c.memo, c.changes[i]); err != nil {
+				return err
+			}
+		}
+		return nil
+	})
 }
 
 func (s *Store) swapEntry(ctx context.Context, now time.Time, m *memo, change store.Change) (bool, error) {

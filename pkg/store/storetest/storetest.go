@@ -19,7 +19,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	groups := map[string]cases{
 		"Append": appendCases, "Claim": claimCases, "Swap": swapCases, "Line": lineCases, "Scan": scanCases,
 		"Count": countCases, "Wait": waitCases, "Log": logCases, "Catalog": catalogCases,
-		"Retain": retainCases, "Model": modelCases(),
+		"Retain": retainCases, "Batch": batchCases, "Model": modelCases(),
 	}
 	for group, checks := range groups {
 		t.Run(group, func(t *testing.T) {
