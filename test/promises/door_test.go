@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/http"
 	"net/url"
+	"strings"
 	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
@@ -24,11 +25,17 @@ import (
 var errRefused = errors.New("the receipt was refused")
 
 // resource is a queue, a topic, or a topic's group.
-type resource struct{ queue, topic, group string }
+type resource struct {
+	queue, topic, group string
+	// liteTopics lists, with commas, those of a topic of type lite, or those that a receive names.
+	liteTopics string
+}
 
 type draft struct {
-	body, key, deduplicationID string
-	delay                      time.Duration
+	// key is the Lite topic, on a topic that has those.
+	body, key, tag, deduplicationID string
+	priority                        int
+	delay                           time.Duration
 }
 
 type delivery struct {
@@ -55,7 +62,11 @@ func (d jsonDoor) send(ctx context.Context, to resource, drafts []draft) (ids []
 	}
 	var batch []wire.Draft
 	for _, m := range drafts {
-		batch = append(batch, wire.Draft{Body: m.body, OrderKey: m.key, DeduplicationID: m.deduplicationID, DelaySeconds: new(seconds(m.delay))})
+		one := wire.Draft{Body: m.body, OrderKey: m.key, Tag: m.tag, Priority: m.priority, DeduplicationID: m.deduplicationID, DelaySeconds: new(seconds(m.delay))}
+		if to.liteTopics != "" {
+			one.OrderKey, one.LiteTopic = "", m.key
+		}
+		batch = append(batch, one)
 	}
 	sent, err := sender.Send(ctx, batch...)
 	for _, m := range sent {
@@ -72,7 +83,11 @@ func (d jsonDoor) receiver(from resource) client.Receiver {
 }
 
 func (d jsonDoor) receive(ctx context.Context, from resource, most int, wait, visibility time.Duration) (got []delivery, err error) {
-	answer, err := d.receiver(from).Receive(ctx, wire.Receive{Max: most, WaitSeconds: seconds(wait), VisibilitySeconds: seconds(visibility)})
+	options := wire.Receive{Max: most, WaitSeconds: seconds(wait), VisibilitySeconds: seconds(visibility)}
+	if from.liteTopics != "" {
+		options.LiteTopics = strings.Split(from.liteTopics, ",")
+	}
+	answer, err := d.receiver(from).Receive(ctx, options)
 	for _, m := range answer.Messages {
 		got = append(got, delivery{m.Text(), m.ID, m.Receipt, m.Attempt})
 	}

@@ -81,6 +81,7 @@ func clockJumps(r *run) {
 	r.startMachine()
 	for round := range *rounds {
 		r.load(100)
+		r.await("retentions to be changed", r.retentionsChanged.Load)
 		// The long jump outlasts the shortest retention.
 		r.clocks.jump([]time.Duration{-3 * time.Second, 70 * time.Second, 3 * time.Second}[round%3])
 		r.tally["clock jumps"]++

@@ -41,7 +41,7 @@ func TestPromises(t *testing.T) {
 					scenario(r)
 					r.finish()
 					counts := r.counts()
-					for _, needed := range []string{"send ok", "receive ok", "ack ok", "push ok"} {
+					for _, needed := range []string{"send ok", "receive ok", "ack ok", "push ok", "purge ok", "filter ok", "retain ok"} {
 						assert.Positive(t, counts[needed], needed)
 					}
 					for what, n := range counts {

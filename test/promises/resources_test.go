@@ -34,14 +34,22 @@ var (
 	events, readers, copies = resource{topic: "events"}, resource{topic: "events", group: "readers"}, resource{queue: "copies"}
 	// news gains subscriptions as the run goes on, and the other two are deleted and made again.
 	news, briefGroup, briefQueue = resource{topic: "news"}, resource{topic: "news", group: "brief"}, resource{queue: "brief"}
+	// agents reads a topic of type lite.
+	agents = resource{topic: "chats", group: "agents", liteTopics: "a,b,c,d"}
 
-	sources = []resource{work, events, work, events, fragile, perishable, news}
-	outlets = []resource{work, readers, copies, fragile, dead, perishable}
+	sources = []resource{work, events, work, events, fragile, perishable, news, agents.source()}
+	outlets = []resource{work, readers, copies, fragile, dead, perishable, agents}
 )
 
 const lateSubscriptions = 4
 
 func (at resource) in(account string) string { return path.Join(account, at.queue, at.topic, at.group) }
+
+// source returns where the messages of a queue or group are sent to.
+func (at resource) source() resource {
+	at.group = ""
+	return at
+}
 
 func (r *run) addAccount() {
 	var key wire.Key
@@ -67,7 +75,11 @@ func (r *run) createResources() {
 				return put(ctx, c.Topic(topic.topic).Resource, wire.TopicSettings{})
 			})
 		}
-		w.openGroup(account, readers)
+		w.insist(account, func(ctx context.Context, c *client.Client) error {
+			return put(ctx, c.Topic(agents.topic).Resource, wire.TopicSettings{Type: new("lite")})
+		})
+		w.openGroup(account, agents, history.Place{})
+		w.openGroup(account, readers, history.Place{})
 		w.openEndpoint(account, events, "hook")
 		w.insist(account, func(ctx context.Context, c *client.Client) error {
 			return put(ctx, c.Topic(events.topic).Subscription("copy").Resource, wire.SubscriptionSettings{Type: new("queue"), Endpoint: &copies.queue})
@@ -114,9 +126,10 @@ func (w *worker) openQueue(account string, at resource, place history.Place, set
 	})
 }
 
-func (w *worker) openGroup(account string, at resource) {
-	w.open(account, at.in(account), history.Place{Source: path.Join(account, at.topic)}, func(ctx context.Context, c *client.Client) error {
-		return put(ctx, c.Topic(at.topic).Group(at.group).Resource, wire.GroupSettings{MaxAttempts: new(1000)})
+func (w *worker) openGroup(account string, at resource, place history.Place) {
+	place.Source = at.source().in(account)
+	w.open(account, at.in(account), place, func(ctx context.Context, c *client.Client) error {
+		return put(ctx, c.Topic(at.topic).Group(at.group).Resource, wire.GroupSettings{MaxAttempts: new(1000), Filter: tagFilter(place.Tags)})
 	})
 }
 
@@ -146,7 +159,7 @@ func (w *worker) reconfigure() {
 		w.publishNews()
 	}
 	w.openQueue(rootAccount, briefQueue, history.Place{Source: briefQueue.in(rootAccount)}, wire.QueueSettings{})
-	w.openGroup(rootAccount, briefGroup)
+	w.openGroup(rootAccount, briefGroup, history.Place{})
 	w.receive(rootAccount, viaJSON, briefQueue, 0)
 	w.receive(rootAccount, viaJSON, briefGroup, 0)
 	w.send(rootAccount, viaJSON, briefQueue, []draft{{body: w.newBody()}})

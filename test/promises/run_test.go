@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -63,6 +64,12 @@ type run struct {
 	keys     map[string]mnssign.Key
 	endpoint *httptest.Server
 
+	// faults ends with the scenario. The operators then finish what they have begun.
+	faults            context.Context
+	endFaults         context.CancelFunc
+	operators         sync.WaitGroup
+	retentionsChanged atomic.Bool
+
 	connections atomic.Pointer[[]connection]
 	// Producers work while stored is below allowance.
 	stored, allowance       atomic.Int64
@@ -88,6 +95,7 @@ func newRun(t *testing.T, seed uint64) *run {
 		seen: history.History{Places: map[string]history.Place{}}, tally: map[string]int{},
 	}
 	r.ctx, r.stop = context.WithCancel(t.Context())
+	r.faults, r.endFaults = context.WithCancel(r.ctx)
 	r.endpoint = httptest.NewServer(r.pushHandler(rand.New(rand.NewPCG(seed, 1))))
 	t.Cleanup(r.endpoint.Close)
 	return r
@@ -101,6 +109,7 @@ func (r *run) start(sites ...site) {
 	r.connect(sites...)
 	r.createResources()
 	r.t.Cleanup(r.clients.Wait)
+	r.startOperators()
 	for i := range 1 + producers + consumers {
 		w := &worker{run: r, random: rand.New(rand.NewPCG(r.seed, uint64(2+i)))}
 		step := w.consume
@@ -222,7 +231,7 @@ func (r *run) drain() {
 			held = time.Now()
 			return false
 		}
-		if len(r.history().Missing()) == 0 {
+		if len(r.historyOf(func(place string) bool { return !isOperated(place) }).Missing()) == 0 {
 			return true
 		}
 		if w.holdsPushes() {
@@ -235,7 +244,9 @@ func (r *run) drain() {
 // finish drains and stops the clients, and judges what they saw.
 func (r *run) finish() {
 	r.t.Helper()
+	r.endFaults()
 	r.drain()
+	r.operators.Wait()
 	r.stop()
 	r.clients.Wait()
 	r.judge()
@@ -257,7 +268,15 @@ func (r *run) judge() {
 func (r *run) history() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Places: maps.Clone(r.seen.Places), Events: r.seen.Events}
+	return history.History{Places: maps.Clone(r.seen.Places), Events: r.seen.Events, Late: r.clocks.since(time.Now()).Late}
+}
+
+// historyOf returns what was seen at some places.
+func (r *run) historyOf(wanted func(place string) bool) history.History {
+	h := r.history()
+	maps.DeleteFunc(h.Places, func(place string, _ history.Place) bool { return !wanted(place) })
+	h.Events = slices.DeleteFunc(slices.Clone(h.Events), func(e history.Event) bool { return !wanted(e.Place) })
+	return h
 }
 
 // record adds the events of a call that has just ended.

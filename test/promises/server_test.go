@@ -50,7 +50,7 @@ func (r *run) serve(s store.Store, log *slog.Logger, now func() time.Time) (_ si
 		"KURIR_ALLOW_ENDPOINTS": "127.0.0.0/8", "KURIR_PUBLIC_URL": at.url,
 	})
 	require.NoError(r.t, err)
-	a, err := app.New(r.ctx, app.Config{Settings: settings, Store: s, Log: log, Metrics: metric.Discard{}, Now: now})
+	a, err := app.New(r.ctx, app.Config{Settings: settings, Store: shortPages{s}, Log: log, Metrics: metric.Discard{}, Now: now})
 	require.NoError(r.t, err)
 	rpcDoor, err := rocketmq.New(a.Host, nil)
 	require.NoError(r.t, err)
@@ -71,6 +71,28 @@ func (r *run) serve(s store.Store, log *slog.Logger, now func() time.Time) (_ si
 	})
 	r.t.Cleanup(stop)
 	return at, stop
+}
+
+// The pages of shortPages.
+const (
+	shortPage         = 2
+	logTime, scanTime = 300 * time.Millisecond, 40 * time.Millisecond
+)
+
+// shortPages is a store whose pages are short and arrive late. A job on a few messages then takes
+// several steps, and other calls and faults get in between them.
+type shortPages struct{ store.Store }
+
+func (s shortPages) ReadLog(ctx context.Context, now time.Time, read store.LogRead) ([]store.LogEntry, string, error) {
+	defer time.Sleep(logTime)
+	read.Limit = min(read.Limit, shortPage)
+	return s.Store.ReadLog(ctx, now, read)
+}
+
+func (s shortPages) Scan(ctx context.Context, now time.Time, scan store.Scan) ([]store.Entry, string, error) {
+	defer time.Sleep(scanTime)
+	scan.Limit = min(scan.Limit, shortPage)
+	return s.Store.Scan(ctx, now, scan)
 }
 
 // machine is a server on the embedded store, with a disk that can fail and lose power.

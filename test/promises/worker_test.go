@@ -1,12 +1,14 @@
 package promises_test
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"math/rand/v2"
 	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/kurir-mq/kurir/test/promises/history"
@@ -19,6 +21,10 @@ type worker struct {
 	// spent holds leases whose receipts were used, replaced or left to lapse.
 	spent         []lease
 	subscriptions int
+	// batch, unless 0, is how many messages each receive asks for.
+	batch int
+	// uncounted keeps the worker's sends and acks out of the load that a scenario waits for.
+	uncounted bool
 }
 
 type lease struct {
@@ -29,7 +35,7 @@ type lease struct {
 
 // fork returns a worker for another goroutine.
 func (w *worker) fork() *worker {
-	return &worker{run: w.run, random: rand.New(rand.NewPCG(w.random.Uint64(), 0))}
+	return &worker{run: w.run, random: rand.New(rand.NewPCG(w.random.Uint64(), 0)), uncounted: w.uncounted}
 }
 
 func (w *worker) oneIn(n int) bool { return w.random.IntN(n) == 0 }
@@ -54,6 +60,9 @@ func (w *worker) call(account, via string, use func(context.Context, door)) {
 
 // pickDoor returns one that can send to the resource or, for a group, receive from it.
 func (w *worker) pickDoor(at resource) string {
+	if at.liteTopics != "" {
+		return viaJSON
+	}
 	doors := []string{viaJSON}
 	if at.group == "" {
 		doors = append(doors, viaMNS)
@@ -97,7 +106,9 @@ func (w *worker) produce() {
 		size += w.random.IntN(4)
 	}
 	var key string
-	if to != fragile && w.oneIn(2) {
+	if to.liteTopics != "" {
+		key = pick(w, strings.Split(to.liteTopics, ",")...)
+	} else if to != fragile && w.oneIn(2) {
 		key = fmt.Sprint("k", w.stored.Load()/50, "-", w.random.IntN(2))
 	}
 	drafts := make([]draft, size)
@@ -119,20 +130,29 @@ func (w *worker) send(account, via string, to resource, drafts []draft) {
 		ids, err := d.send(ctx, to, drafts)
 		sends := make([]history.Event, len(drafts))
 		for i, m := range drafts {
-			sends[i] = history.Event{Kind: history.Send, Place: to.in(account), Message: nameOf(m.body), Key: m.key, For: m.delay}
+			sends[i] = history.Event{Kind: history.Send, Place: to.in(account), Message: nameOf(m.body), Key: m.key, Tag: m.tag, For: m.delay}
 			if err == nil {
 				sends[i].ID = ids[i]
-				w.stored.Add(1)
+				w.count(&w.stored)
 			}
 		}
 		w.record(began, via, err, sends...)
 	})
 }
 
+func (w *worker) count(load *atomic.Int64) {
+	if !w.uncounted {
+		load.Add(1)
+	}
+}
+
 func (w *worker) consume() {
 	account, from := w.pickAccount(), pick(w, outlets...)
 	if w.oneIn(3) {
 		from = pick(w, work, readers)
+	}
+	if names := strings.Split(from.liteTopics, ","); len(names) > 1 && !w.calm.Load() {
+		from.liteTopics = pick(w, names...) + "," + pick(w, names...)
 	}
 	// Receives that start together reach for the same messages.
 	var rivals sync.WaitGroup
@@ -167,7 +187,7 @@ func (w *worker) receive(account, via string, from resource, wait time.Duration)
 	}
 	w.call(account, via, func(ctx context.Context, d door) {
 		began := time.Now()
-		got, err := d.receive(ctx, from, 1+w.random.IntN(6), wait, visibility)
+		got, err := d.receive(ctx, from, cmp.Or(w.batch, 1+w.random.IntN(6)), wait, visibility)
 		if err != nil {
 			got = nil
 		} else if wait == 0 {
@@ -178,6 +198,7 @@ func (w *worker) receive(account, via string, from resource, wait time.Duration)
 			leases = append(leases, lease{account, via, from, nameOf(m.body), m.receipt})
 			receives = append(receives, history.Event{
 				Kind: history.Receive, Place: from.in(account), Message: nameOf(m.body), ID: m.id, For: visibility, Attempt: m.attempt, Issued: m.receipt,
+				Wants: from.liteTopics,
 			})
 		}
 		w.record(began, via, err, receives...)
@@ -234,7 +255,7 @@ func (w *worker) ack(l lease) {
 		began := time.Now()
 		err := d.ack(ctx, l.at, l.receipt)
 		if err == nil {
-			w.deleted.Add(1)
+			w.count(&w.deleted)
 		}
 		w.record(began, l.via, err, history.Event{Kind: history.Ack, Place: l.at.in(l.account), Message: l.message, Used: l.receipt})
 	})

@@ -16,6 +16,12 @@ const (
 	InOrder       = "order within a key"
 	Configuration = "read your configuration"
 	Isolation     = "isolation"
+	OnlyNamed     = "only named Lite topics"
+	OnlyPassed    = "only what the filter passes"
+	Replayed      = "a replay delivers"
+	NoExtraCopy   = "no extra copy"
+	RedriveOrder  = "order after a redrive"
+	StaysPurged   = "stays purged"
 )
 
 // Check returns every violation in a history that has come to rest.
@@ -26,6 +32,7 @@ func (h History) Check() []Violation {
 		found = append(found, m.checkID()...)
 		for _, place := range slices.Sorted(maps.Keys(m.at)) {
 			found = append(found, x.checkLeases(m, place)...)
+			found = append(found, x.checkCopies(m, place)...)
 			for _, e := range m.at[place] {
 				if e.delivers() {
 					found = append(found, x.checkDelivery(m, e)...)
@@ -36,7 +43,7 @@ func (h History) Check() []Violation {
 	return found
 }
 
-// Missing returns the violations of AtLeastOnce alone, which more time may still mend.
+// Missing returns the violations of AtLeastOnce and Replayed alone, which more time may still mend.
 func (h History) Missing() []Violation { return h.index().missing() }
 
 func (x *index) missing() (found []Violation) {
@@ -46,6 +53,7 @@ func (x *index) missing() (found []Violation) {
 			if x.bound(m, place) && !x.finished(m, place) && !x.mayExpire(m, place, x.late) {
 				found = append(found, m.violates(AtLeastOnce, "was acknowledged, but never finished at "+place))
 			}
+			found = append(found, x.missingReplays(m, place)...)
 		}
 	}
 	return found
@@ -83,25 +91,36 @@ func (x *index) checkDelivery(m *message, e *Event) (found []Violation) {
 	if e.Late.Before(m.first.Early.Add(m.first.For - rounding)) {
 		found = append(found, m.violates(NotEarly, "came out early at "+e.Place))
 	}
-	if place.Retention > 0 && m.stored != nil && e.Early.After(m.stored.Late.Add(place.Retention+rounding)) {
-		found = append(found, m.violates(NotLate, "came out at "+e.Place+" after it had expired"))
+	if x.expired(m, e) {
+		found = append(found, m.violates(NotLate, "came out at "+e.Place+" after it had expired", x.done(Retain, e.Place)...))
 	}
-	for _, ack := range m.events {
-		if ack.Kind == Ack && ack.Outcome == OK && (ack.Place == e.Place && ack.precedes(e) || ack.Place == place.DeadLettersOf) {
-			found = append(found, m.violates(StaysDeleted, "was deleted, yet came out at "+e.Place))
+	return slices.Concat(found, x.checkDeleted(m, e), x.checkPurges(m, e), x.checkWanted(m, e), x.checkConfiguration(m, e),
+		x.checkOrder(m, e), x.checkRedriveOrder(m, e))
+}
+
+func (x *index) checkDeleted(m *message, e *Event) []Violation {
+	backlog, deleted := x.backlogOf(e.Place), 0
+	for _, ack := range x.acks(m, backlog) {
+		// Without a redrive, what its consumer deletes at any time was never a dead letter.
+		if ack.precedes(e) || ack.Place == backlog && e.Place != backlog && len(x.done(Redrive, backlog)) == 0 {
+			deleted++
 		}
 	}
-	return slices.Concat(found, x.checkConfiguration(m, e), x.checkOrder(m, e))
+	if deleted >= x.copies(m, backlog) {
+		return []Violation{m.violates(StaysDeleted, "was deleted, yet came out at "+e.Place)}
+	}
+	return nil
 }
 
 func (x *index) checkConfiguration(m *message, e *Event) []Violation {
 	if m.stored == nil {
 		return nil
 	}
-	if opened := x.opened[e.Place]; opened != nil && m.stored.precedes(opened) {
-		return []Violation{m.violates(Configuration, "came out at "+e.Place+", which was made after its send", opened)}
+	replayed := slices.ContainsFunc(x.replays(m, e.Place), func(replay *Event) bool { return !e.precedes(replay) })
+	if x.sentBeforeOpen(m, e.Place) && !replayed {
+		return []Violation{m.violates(Configuration, "came out at "+e.Place+", which was made after its send", x.opened[e.Place])}
 	}
-	for _, removal := range x.removed[e.Place] {
+	for _, removal := range x.done(Remove, e.Place) {
 		if m.stored.precedes(removal) && removal.precedes(e) {
 			return []Violation{m.violates(Configuration, "outlived the removal of "+e.Place, removal)}
 		}
@@ -111,8 +130,14 @@ func (x *index) checkConfiguration(m *message, e *Event) []Violation {
 
 // checkOrder requires that each earlier message of the key is done with, or just ahead in the same batch.
 func (x *index) checkOrder(m *message, e *Event) []Violation {
+	if len(x.done(Redrive, e.Place)) > 0 {
+		return nil // dead letters let later messages go first, so checkRedriveOrder judges the place
+	}
 	for _, earlier := range x.lines[m.line()] {
-		if !earlier.sentBefore(m) || !x.bound(earlier, e.Place) || x.mayExpire(earlier, e.Place, e.Late) {
+		if !earlier.sentBefore(m) || x.mayExpire(earlier, e.Place, e.Late) || x.mayAwaitBackfill(earlier, m, e) {
+			continue
+		}
+		if !x.bound(earlier, e.Place) && !x.replayedTogether(earlier, m, e.Place) {
 			continue
 		}
 		if !slices.ContainsFunc(earlier.at[e.Place], func(other *Event) bool {

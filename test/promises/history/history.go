@@ -12,10 +12,23 @@ import (
 // Kind says what happened.
 type Kind string
 
-// The kinds. Open and Remove create and delete a place; the others concern one message.
+// The kinds that concern a whole place.
 const (
-	Open    Kind = "open"
-	Remove  Kind = "remove"
+	Open   Kind = "open"
+	Remove Kind = "remove"
+	Purge  Kind = "purge"
+	// Replay covers all that the place's source has, or the Lite topic in Key.
+	Replay  Kind = "replay"
+	Redrive Kind = "redrive"
+	// Retain changes the retention to For.
+	Retain Kind = "retain"
+	// Filter changes the filter to Wants. A place has at most one, before its first receive, and so
+	// is owed what that passes from its Open on.
+	Filter Kind = "filter"
+)
+
+// The kinds that concern one message.
+const (
 	Send    Kind = "send"
 	Receive Kind = "receive"
 	Ack     Kind = "ack"
@@ -42,7 +55,7 @@ type Span struct {
 	Early, Late time.Time
 }
 
-// Event is one message's part in a call or push.
+// Event is one message's part in a call or push, or a call on a whole place.
 type Event struct {
 	Span
 	Kind    Kind
@@ -51,7 +64,12 @@ type Event struct {
 	Place string
 	// Message is the sender's name for the message, and ID is kurir's.
 	Message, ID string
-	Key         string
+	// Key is an order key or a Lite topic.
+	Key, Tag string
+	// Wants lists, with commas, the Lite topics of a Receive or the tags of a Filter.
+	Wants string
+	// Unfinished says that a Replay or Redrive went on after its call.
+	Unfinished bool
 	// Call is shared by the events of one batch, which are recorded in its order.
 	Call int
 	// For is the delay of a Send, or the length of the lease that a Receive or Extend asked for.
@@ -71,6 +89,8 @@ type Place struct {
 	Source string
 	// Retention, unless zero, runs from the send.
 	Retention time.Duration
+	// Tags lists, with commas, what its first filter passes. Empty passes all.
+	Tags string
 	// DeadLettersOf makes this the place for what another one gives up on.
 	DeadLettersOf string
 }
@@ -79,6 +99,8 @@ type Place struct {
 type History struct {
 	Places map[string]Place
 	Events []Event
+	// Late is the most that any server's clock had shown when the history was taken, if no event says so.
+	Late time.Time
 }
 
 // Violation is a broken promise.
@@ -109,6 +131,9 @@ func (e *Event) String() string {
 	}
 	add(e.ID != "", "id=%s", e.ID)
 	add(e.Key != "", "key=%s", e.Key)
+	add(e.Tag != "", "tag=%s", e.Tag)
+	add(e.Wants != "", "wants=%s", e.Wants)
+	add(e.Unfinished, "unfinished")
 	add(e.For != 0, "for=%s", e.For)
 	add(e.Attempt != 0, "attempt=%d", e.Attempt)
 	add(e.Used != "", "used=%s", e.Used[max(0, len(e.Used)-6):])
@@ -122,6 +147,19 @@ func (e *Event) String() string {
 func (e *Event) precedes(other *Event) bool {
 	return e.Outcome != Unknown && e.Ended.Before(other.Began)
 }
+
+// precedesOnEveryClock is precedes, such that no server can date the two the other way round.
+func (e *Event) precedesOnEveryClock(other *Event) bool {
+	return e.precedes(other) && e.Late.Before(other.Early)
+}
+
+// isAheadOf reports whether e came out before other, if only in the same batch.
+func (e *Event) isAheadOf(other *Event) bool {
+	return e.precedes(other) || e.Call == other.Call && e.position < other.position
+}
+
+// completed reports whether a job was done when its call returned.
+func (e *Event) completed() bool { return e.Outcome == OK && !e.Unfinished }
 
 func (e *Event) delivers() bool { return e.Kind == Receive || e.Kind == Push }
 

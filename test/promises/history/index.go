@@ -1,6 +1,7 @@
 package history
 
 import (
+	"cmp"
 	"slices"
 	"time"
 )
@@ -20,19 +21,24 @@ type message struct {
 
 type line struct{ source, key string }
 
+type operation struct {
+	kind  Kind
+	place string
+}
+
 type index struct {
 	places   map[string]Place
 	messages []*message
 	lines    map[line][]*message
-	// opened holds the first Open of each place, and removed every Remove.
-	opened  map[string]*Event
-	removed map[string][]*Event
+	// opened holds the first Open of each place, and operations all else that was done to a whole one.
+	opened     map[string]*Event
+	operations map[operation][]*Event
 	// late is the most that any server's clock has shown.
 	late time.Time
 }
 
 func (h History) index() *index {
-	x := &index{places: h.Places, lines: map[line][]*message{}, opened: map[string]*Event{}, removed: map[string][]*Event{}}
+	x := &index{places: h.Places, late: h.Late, lines: map[line][]*message{}, opened: map[string]*Event{}, operations: map[operation][]*Event{}}
 	byName := map[string]*message{}
 	for i, event := range h.Events {
 		e := &event
@@ -40,12 +46,13 @@ func (h History) index() *index {
 		if e.Late.After(x.late) {
 			x.late = e.Late
 		}
-		switch {
-		case e.Kind == Remove:
-			x.removed[e.Place] = append(x.removed[e.Place], e)
-		case e.Kind == Open && x.opened[e.Place] == nil:
-			x.opened[e.Place] = e
-		case e.Kind != Open:
+		switch e.Kind {
+		case Open:
+			x.opened[e.Place] = cmp.Or(x.opened[e.Place], e)
+		case Remove, Purge, Replay, Redrive, Retain, Filter:
+			done := operation{e.Kind, e.Place}
+			x.operations[done] = append(x.operations[done], e)
+		default:
 			if byName[e.Message] == nil {
 				byName[e.Message] = &message{name: e.Message, at: map[string][]*Event{}}
 				x.messages = append(x.messages, byName[e.Message])
@@ -84,13 +91,11 @@ func (m *message) sentBefore(other *message) bool {
 func (x *index) bound(m *message, place string) bool {
 	opened := x.opened[place]
 	return m.stored != nil && x.places[place].Source == m.first.Place && x.places[place].DeadLettersOf == "" &&
-		opened != nil && opened.precedes(m.first) && len(x.removed[place]) == 0
+		opened != nil && opened.precedes(m.first) && len(x.done(Remove, place)) == 0 && !x.mayPurge(place, m.first) && x.passes(m, place)
 }
 
-// mayExpire reports whether the message may have expired at the place once a clock has shown late.
-func (x *index) mayExpire(m *message, place string, late time.Time) bool {
-	retention := x.places[place].Retention
-	return retention > 0 && m.first != nil && !late.Before(m.first.Early.Add(retention-rounding))
+func (x *index) sentBeforeOpen(m *message, place string) bool {
+	return m.stored != nil && x.opened[place] != nil && m.stored.precedes(x.opened[place])
 }
 
 func (m *message) violates(check, detail string, more ...*Event) Violation {

@@ -2,6 +2,7 @@ package history
 
 import (
 	"math"
+	"slices"
 	"time"
 
 	"github.com/anishathalye/porcupine"
@@ -20,6 +21,10 @@ type lease struct {
 // checkLeases looks for an order of the message's receives, acks and extends that fits both their
 // times and the rules of a lease.
 func (x *index) checkLeases(m *message, place string) []Violation {
+	backlog := x.backlogOf(place)
+	if x.copies(m, backlog) > 1 {
+		return nil // clients cannot tell the copies apart
+	}
 	var operations []porcupine.Operation
 	origin := m.events[0].Began
 	for _, e := range m.at[place] {
@@ -36,7 +41,12 @@ func (x *index) checkLeases(m *message, place string) []Violation {
 		Init: func() any { return lease{} },
 		Step: func(state, input, _ any) (bool, any) {
 			e := input.(*Event)
-			return state.(lease).step(e, x.mayExpire(m, place, e.Late))
+			l := state.(lease)
+			if slices.ContainsFunc(x.done(Redrive, backlog), func(redrive *Event) bool { return !e.precedes(redrive) }) {
+				l.attempt = 0
+			}
+			purged := slices.ContainsFunc(x.done(Purge, place), func(purge *Event) bool { return !e.precedes(purge) })
+			return l.step(e, purged || x.mayExpire(m, place, e.Late))
 		},
 	}
 	if len(operations) == 0 || porcupine.CheckOperations(model, operations) {
@@ -45,7 +55,7 @@ func (x *index) checkLeases(m *message, place string) []Violation {
 	return []Violation{m.violates(OneHolder, "has leases and receipts at "+place+" that no order of the calls explains")}
 }
 
-func (l lease) step(e *Event, mayExpire bool) (allowed bool, next lease) {
+func (l lease) step(e *Event, mayBeGone bool) (allowed bool, next lease) {
 	running := e.Late.Before(l.until)
 	renewed := lease{receipt: e.Issued, until: e.Early.Add(e.For - rounding), attempt: l.attempt}
 	if e.Kind == Receive {
@@ -56,7 +66,7 @@ func (l lease) step(e *Event, mayExpire bool) (allowed bool, next lease) {
 	switch {
 	case e.Outcome == Refused:
 		// Once the lease has ended, a receive whose answer was lost may have replaced the receipt.
-		return !current || !running || mayExpire, l
+		return !current || !running || mayBeGone, l
 	case !current:
 		return e.Outcome == Unknown, l
 	case e.Kind == Ack:
