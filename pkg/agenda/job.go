@@ -3,6 +3,7 @@ package agenda
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"time"
 
@@ -15,6 +16,13 @@ const JobTask = "job"
 
 // InlineBudget is how long a request works on its job before leaving the rest to the agenda.
 const InlineBudget = time.Second
+
+// stoppedCursor is saved for a job that was stopped, before the record that says so is removed. A
+// worker that fails between the two could otherwise leave the next to go on with the job.
+const stoppedCursor = "\x00stopped"
+
+// ErrStopped ends a job, as one that has nothing left to do.
+var ErrStopped = errors.New("the job has been stopped")
 
 // Job is long work on one resource, done a step at a time. The JSON tags are the stored format, in
 // which Work is one more field, named by its Kind.
@@ -38,7 +46,8 @@ type Work interface {
 	Kind() string
 	// Title names the job in lists. A job without one is neither listed nor can it be stopped.
 	Title() string
-	// Step does a bounded part of the job, and is safe to repeat. A resource that is missing ends the job.
+	// Step does a bounded part of the job, and is safe to repeat. ErrStopped, or a resource that is
+	// missing, ends the job.
 	Step(ctx context.Context, job *Job) (Step, error)
 }
 
@@ -82,7 +91,9 @@ func (js *Jobs) Start(ctx context.Context, job *Job) (Progress, error) {
 	progress := Progress{Job: job.ID}
 	for started := time.Now(); time.Since(started) < InlineBudget; {
 		step, err := job.Work.Step(ctx, job)
-		if err != nil {
+		if errors.Is(err, ErrStopped) {
+			step.Done = true
+		} else if err != nil {
 			return progress, err
 		}
 		progress.Messages += step.Messages
@@ -111,10 +122,10 @@ func (js *Jobs) Resume(ctx context.Context, turn *Turn) (Outcome, error) {
 	if saved := turn.Progress(); len(saved) > 0 {
 		job.Cursor = string(saved)
 	}
-	var step Step
+	step := Step{Done: job.Cursor == stoppedCursor}
 	for !step.Done && ctx.Err() == nil {
 		step, err = js.advance(ctx, turn, job, step.Messages)
-		if model.IsMissing(err) {
+		if model.IsMissing(err) || errors.Is(err, ErrStopped) {
 			step.Done = true
 		} else if err != nil {
 			return Outcome{}, err
@@ -135,6 +146,9 @@ func (js *Jobs) advance(ctx context.Context, turn *Turn, job *Job, messages int)
 	if stopped {
 		if stopper, ok := job.Work.(Stopper); ok {
 			err = stopper.Stop(ctx, job)
+		}
+		if err == nil {
+			err = turn.Save(ctx, []byte(stoppedCursor))
 		}
 		return Step{Done: true}, err
 	}

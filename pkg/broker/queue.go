@@ -29,7 +29,7 @@ func (b *Broker) PutQueue(
 			if err := b.checkQueue(ctx, who, q, old); err != nil || old == nil || mode == Create {
 				return err
 			}
-			return retention.begin(ctx, &q.Meta, old.Retention, q.Retention, &q.RetentionLowered)
+			return retention.begin(ctx, &q.Meta, old.Retention, q.Retention, &q.RetentionChanged, &q.RetentionLowered)
 		},
 	}.Apply(ctx, b.dir)
 	if err == nil && retention.begun {

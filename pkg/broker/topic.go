@@ -31,7 +31,7 @@ func (b *Broker) PutTopic(
 			if old.Type != t.Type {
 				return model.Errorf(model.TypeConflict, "the topic %q is of type %s, and a topic's type cannot change", name, old.Type)
 			}
-			return retention.begin(ctx, &t.Meta, old.Retention, t.Retention, &t.RetentionLowered)
+			return retention.begin(ctx, &t.Meta, old.Retention, t.Retention, &t.RetentionChanged, &t.RetentionLowered)
 		},
 	}.Apply(ctx, b.dir)
 	if err == nil && retention.begun {

@@ -1,7 +1,9 @@
 package lane
 
 import (
+	"cmp"
 	"context"
+	"slices"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -59,15 +61,29 @@ func (g *Log) Count(ctx context.Context) (model.Counts, error) {
 
 // CopyTo gives a backlog logged messages just as their publish would have. It is safe to repeat.
 func (g *Log) CopyTo(ctx context.Context, to *Lane, logged []Entry) error {
-	items := make([]store.Item, len(logged))
-	for i := range logged {
-		items[i] = to.Copied(&logged[i])
+	return g.Replay(ctx, to, logged, nil, model.ID{})
+}
+
+// Replay is CopyTo for copied, and gives renewed a new life in the backlog. Repeating it with the
+// same salt makes no second copy.
+func (g *Log) Replay(ctx context.Context, to *Lane, copied, renewed []Entry, salt model.ID) error {
+	now, items := g.keeper.now(), make([]store.Item, 0, len(copied)+len(renewed))
+	for i := range copied {
+		items = append(items, to.Copied(&copied[i]))
+	}
+	for i := range renewed {
+		items = append(items, to.Renewed(renewed[i].ID.Derive(salt), &renewed[i], now))
+	}
+	// Both kinds go in one write and in order, or a consumer could take a key's later messages first.
+	slices.SortStableFunc(items, func(a, b store.Item) int { return cmp.Compare(a.Offset, b.Offset) })
+	if err := to.keepOffsets(ctx, renewed, to.renewedUntil(now)); err != nil {
+		return err
 	}
 	if err := g.keeper.PutOnce(ctx, items); err != nil {
 		return err
 	}
 	// A cancel that came between the read and the put could not find these copies.
-	cancelled, _, err := g.splitCancelled(ctx, logged)
+	cancelled, _, err := g.splitCancelled(ctx, copied)
 	if err == nil {
 		_, err = to.Delete(ctx, cancelled)
 	}

@@ -87,19 +87,6 @@ func (l *Lane) Copied(e *Entry) store.Item {
 	}
 }
 
-// Renew gives logged messages a new life in the backlog. Repeating it with the same salt makes no
-// second copy.
-func (l *Lane) Renew(ctx context.Context, logged []Entry, salt model.ID) error {
-	now, items := l.keeper.now(), make([]store.Item, len(logged))
-	for i := range logged {
-		items[i] = l.Renewed(logged[i].ID.Derive(salt), &logged[i], now)
-	}
-	if err := l.keepOffsets(ctx, logged, l.renewedUntil(now)); err != nil {
-		return err
-	}
-	return l.keeper.PutOnce(ctx, items)
-}
-
 // carry stores items and then deletes the entries that they were made from.
 func (l *Lane) carry(ctx context.Context, entries []Entry, items []store.Item) error {
 	for i := range items {

@@ -60,6 +60,8 @@ type Queue struct {
 	QueueSettings
 	// RetentionLowered is when the retention was last shortened, or zero.
 	RetentionLowered time.Time `json:"retentionLowered,omitzero"`
+	// RetentionChanged is when it was last raised or shortened, or zero.
+	RetentionChanged time.Time `json:"retentionChanged,omitzero"`
 }
 
 // QueueSettings are what a queue's owner may change.
@@ -155,6 +157,8 @@ type Topic struct {
 	TopicSettings
 	// RetentionLowered is when the retention was last shortened, or zero.
 	RetentionLowered time.Time `json:"retentionLowered,omitzero"`
+	// RetentionChanged is when it was last raised or shortened, or zero.
+	RetentionChanged time.Time `json:"retentionChanged,omitzero"`
 }
 
 // CheckLite returns a TypeConflict unless the topic has Lite topics.

@@ -19,9 +19,9 @@ type planned struct {
 	id     model.ID
 	key    unique.Handle[string]
 	offset int64
-	// sent is in Unix milliseconds. Sort replaces it by the start of the letter's numbering.
-	sent int64
-	size int
+	// sent and died are in Unix milliseconds. Sort replaces sent by the start of the letter's numbering.
+	sent, died int64
+	size       int
 }
 
 // redrivePlan lists dead letters to be moved in the order that their keys had. Their lane is no
@@ -31,20 +31,23 @@ type redrivePlan []planned
 func (p *redrivePlan) add(from *lane.Lane, entries []lane.Entry) {
 	for i := range entries {
 		m := &entries[i].Message
-		*p = append(*p, planned{from, entries[i].ID, unique.Make(m.Key()), m.Offset, m.Sent.UnixMilli(), len(entries[i].Payload)})
+		// A dead letter is due from its death.
+		*p = append(*p, planned{from, entries[i].ID, unique.Make(m.Key()), m.Offset, m.Sent.UnixMilli(), m.Due.UnixMilli(), len(entries[i].Payload)})
 	}
 }
 
 // sort orders each key's letters by offset. A key's offsets start again from 0 once all its messages
-// have expired, so a letter sent a whole retention after the one before begins a new numbering.
+// are gone, so a letter begins a new numbering if it was sent after those before it had died, or a
+// whole retention after them.
 func (p redrivePlan) sort() {
 	byKey := func(a, b planned) int { return cmp.Compare(a.key.Value(), b.key.Value()) }
 	slices.SortFunc(p, func(a, b planned) int { return cmp.Or(byKey(a, b), cmp.Compare(a.sent, b.sent)) })
-	var previous, start int64
+	var previous, start, allDead int64
 	for i := range p {
-		if i == 0 || p[i].key != p[i-1].key || p[i].sent-previous >= model.MinRetention.Milliseconds() {
-			start = p[i].sent
+		if i == 0 || p[i].key != p[i-1].key || p[i].sent >= min(allDead, previous+model.MinRetention.Milliseconds()) {
+			start, allDead = p[i].sent, 0
 		}
+		allDead = max(allDead, p[i].died)
 		previous, p[i].sent = p[i].sent, start
 	}
 	slices.SortFunc(p, func(a, b planned) int {
@@ -53,8 +56,13 @@ func (p redrivePlan) sort() {
 }
 
 // moveNext moves the first letters of the plan, takes them off it, and returns those that it moved.
-func (p *redrivePlan) moveNext(ctx context.Context, dir *resource.Directory, src *resource.Source) ([]lane.Entry, error) {
+func (p *redrivePlan) moveNext(ctx context.Context, dir *resource.Directory, v *resource.View) ([]lane.Entry, error) {
 	next := p.next()
+	if !v.Reads(next[0].from) {
+		// A store may keep what was purged until it expires.
+		*p = (*p)[len(next):]
+		return nil, nil
+	}
 	found := make([]*lane.Entry, len(next))
 	err := parallel.Each(len(next), func(i int) (err error) {
 		found[i], err = next[i].from.Get(ctx, store.Ref{ID: next[i].id})
@@ -69,7 +77,7 @@ func (p *redrivePlan) moveNext(ctx context.Context, dir *resource.Directory, src
 			entries = append(entries, *e)
 		}
 	}
-	moved, err := move(ctx, dir, src, next[0].from, entries)
+	moved, err := move(ctx, dir, v.Source, next[0].from, entries)
 	if err == nil {
 		*p = (*p)[len(next):]
 	}

@@ -31,6 +31,10 @@ func (b *Backlogs) RedriveMessages(ctx context.Context, who model.Caller, ref mo
 	if err != nil {
 		return Results{}, err
 	}
+	v, err := b.dir.ViewOf(ctx, who, model.Manage, src)
+	if err != nil {
+		return Results{}, err
+	}
 	var plan redrivePlan
 	for _, part := range search.Parts {
 		plan.add(part.Lane, part.Entries)
@@ -38,7 +42,7 @@ func (b *Backlogs) RedriveMessages(ctx context.Context, who model.Caller, ref mo
 	plan.sort()
 	var moved []lane.Entry
 	for len(plan) > 0 {
-		some, err := plan.moveNext(ctx, b.dir, &src)
+		some, err := plan.moveNext(ctx, b.dir, &v)
 		if err != nil {
 			return Results{}, err
 		}
@@ -94,21 +98,21 @@ func (r *redrive) Step(ctx context.Context, job *agenda.Job) (step agenda.Step, 
 	if !r.Discard {
 		bindFed(job, &src)
 	}
+	v, err := r.dir.ViewOf(ctx, job.Who, model.Manage, src)
+	if err != nil {
+		return step, err
+	}
 	var handled []lane.Entry
 	if r.readAll {
-		handled, err = r.ordered.moveNext(ctx, r.dir, &src)
+		handled, err = r.ordered.moveNext(ctx, r.dir, &v)
 	} else {
-		handled, err = r.readNext(ctx, job, src)
+		handled, err = r.readNext(ctx, job, &v)
 	}
 	return agenda.Step{Messages: len(handled), Done: r.readAll && len(r.ordered) == 0}, err
 }
 
 // readNext reads one page, and returns the dead letters that it dealt with at once.
-func (r *redrive) readNext(ctx context.Context, job *agenda.Job, src resource.Source) (handled []lane.Entry, err error) {
-	v, err := r.dir.ViewOf(ctx, job.Who, model.Manage, src)
-	if err != nil {
-		return nil, err
-	}
+func (r *redrive) readNext(ctx context.Context, job *agenda.Job, v *resource.View) (handled []lane.Entry, err error) {
 	part, next, err := v.Read(ctx, StepPage(r.cursor))
 	if err != nil {
 		return nil, err
@@ -120,7 +124,7 @@ func (r *redrive) readNext(ctx context.Context, job *agenda.Job, src resource.So
 	} else {
 		keyed, unkeyed := lane.Split(entries, func(e *lane.Entry) bool { return e.Message.Key() != "" })
 		r.ordered.add(part.Lane, keyed)
-		handled, err = move(ctx, r.dir, &src, part.Lane, unkeyed)
+		handled, err = move(ctx, r.dir, v.Source, part.Lane, unkeyed)
 	}
 	if err != nil {
 		return nil, err

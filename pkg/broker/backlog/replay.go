@@ -171,10 +171,7 @@ func deliverAgain(ctx context.Context, dir *resource.Directory, src *resource.So
 	}
 	return len(due) + len(missing), dir.Feed(ctx, src, func() error {
 		// Copies that keep their own IDs can still be cancelled by the sender's receipt.
-		if err := dir.Lanes.LogOf(src.Topic).CopyTo(ctx, src.Backlog, missing); err != nil {
-			return err
-		}
-		return src.Backlog.Renew(ctx, due, replay)
+		return dir.Lanes.LogOf(src.Topic).Replay(ctx, src.Backlog, missing, due, replay)
 	})
 }
 

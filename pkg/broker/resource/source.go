@@ -221,11 +221,15 @@ func (d *Directory) NewFeedingJob(who model.Caller, src *Source, work agenda.Wor
 }
 
 // OpenFor returns a job's resource. It is missing once it has been deleted, even if it was made
-// again, and once the backlog that the job feeds has been purged.
+// again. Once the backlog that the job feeds has been purged, the error is agenda.ErrStopped.
 func (d *Directory) OpenFor(ctx context.Context, job *agenda.Job) (Source, error) {
 	src, err := d.Open(ctx, job.Who, model.Manage, job.Ref)
-	if err == nil && (src.Meta.ID != job.Resource || !job.Feeds.IsZero() && job.Feeds != src.Backlog.ID) {
+	switch {
+	case err != nil:
+	case src.Meta.ID != job.Resource:
 		err = model.Missing(job.Ref.Kind, job.Ref.Name)
+	case !job.Feeds.IsZero() && job.Feeds != src.Backlog.ID:
+		err = agenda.ErrStopped
 	}
 	return src, err
 }

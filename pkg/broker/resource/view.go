@@ -74,6 +74,11 @@ func (v *View) Read(ctx context.Context, page store.Page) (part Part, next strin
 	return part, next, err
 }
 
+// Reads reports whether a lane is still part of the view, which it is not after a purge.
+func (v *View) Reads(from *lane.Lane) bool {
+	return slices.ContainsFunc(v.lanes(), func(l *lane.Lane) bool { return l.ID == from.ID })
+}
+
 func (v *View) lanes() []*lane.Lane {
 	if v.Shared == nil {
 		return []*lane.Lane{v.Own}
