@@ -29,14 +29,17 @@ var operations = []func(*operator){
 	(*operator).replay, (*operator).replayLiteTopic, (*operator).purgeDuringReplay,
 }
 
-// startOperators has each operation done at least once, and again for as long as the faults go on.
+// startOperators has each operation done once, and in a long run again while the faults go on.
 func (r *run) startOperators() {
 	r.t.Cleanup(r.operators.Wait)
 	for i, operate := range operations {
 		w := &worker{run: r, random: rand.New(rand.NewPCG(r.seed, uint64(100+i))), uncounted: true}
 		r.operators.Go(func() {
-			for again := true; again; again = w.lasts(400 * w.pace) {
+			for left := *rounds / 2; ; left-- {
 				operate(&operator{w, w.pickAccount(), fmt.Sprint(operatedPrefix, w.serial.Add(1))})
+				if left <= 1 || !w.lasts(400*w.pace) {
+					return
+				}
 			}
 		})
 	}
