@@ -23,6 +23,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/once"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/share"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -52,6 +53,8 @@ type Broker struct {
 	Backlogs  *backlog.Backlogs
 	Jobs      *agenda.Jobs
 	Inspector *inspect.Inspector
+	// Once is for a door whose clients repeat requests that are not safe to repeat.
+	Once *once.Ledger
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
 	Pusher *push.Pusher
 	Agenda *agenda.Agenda
@@ -98,6 +101,7 @@ func New(config Config) *Broker {
 	}
 	b.stopping, b.stopWaiting = context.WithCancel(context.Background())
 	b.Jobs = agenda.NewJobs(b.Agenda, records)
+	b.Once = once.New(records, now)
 	b.dir = &resource.Directory{
 		Catalog: records, Lanes: lane.NewKeeper(config.Store, records, now, log, metrics), Agenda: b.Agenda, Jobs: b.Jobs,
 		Lite: resource.NewLiteLives(records, now), Now: now, Log: log,

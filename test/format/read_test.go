@@ -33,6 +33,9 @@ func read(t *testing.T, s store.Store, h held) (met []string) {
 	r.readSettings()
 	met = r.readMessages()
 	r.readJobs()
+	if h.Posted != "" {
+		assert.Equal(t, "result", string(must(r.Once.Result(ctx, h.Posted))(t)))
+	}
 	r.useQueue(h)
 	r.useGroups(h)
 	r.finishWork(h)

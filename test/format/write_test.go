@@ -56,6 +56,9 @@ const (
 
 // held is what clients know.
 type held struct {
+	// Posted is the key of an action that was done once.
+	Posted string `json:"posted,omitempty"`
+
 	Lease       string `json:"lease"`
 	Delayed     string `json:"delayed"`
 	Cancelled   string `json:"cancelled"`
@@ -71,6 +74,8 @@ func write(t *testing.T, s store.Store) (h held) {
 	r.writePushes()
 	r.writeQueue(&h)
 	r.writeGroups(&h)
+	h.Posted = "form"
+	require.NoError(t, r.Once.Put(ctx, h.Posted, time.Hour, []byte("result")))
 
 	r.store.crawl.Store(true)
 	require.False(t, must(r.Backlogs.Redrive(ctx, root, orders))(t).Done)
