@@ -57,10 +57,11 @@ func (c *retryCommand) Run(ctx context.Context, streams Streams) error {
 }
 
 type replayCommand struct {
-	From       moment `xor:"by" placeholder:"TIME" help:"The first publish time: earliest, a time, or a duration ago such as 2h."`
-	To         moment `placeholder:"TIME" help:"The publish time to stop before. By default now."`
-	LiteTopic  string `xor:"by" placeholder:"NAME" help:"Replay this Lite topic, by offset."`
-	FromOffset int64  `placeholder:"N" help:"The first offset in it."`
+	From        moment `xor:"by" placeholder:"TIME" help:"The first publish time: earliest, a time, or a duration ago such as 2h."`
+	To          moment `placeholder:"TIME" help:"The publish time to stop before. By default now."`
+	LiteTopic   string `xor:"by" placeholder:"NAME" help:"Replay this Lite topic, by offset."`
+	FromOffset  int64  `placeholder:"N" help:"The first offset in it."`
+	SkipWaiting bool   `help:"Leave out the messages that are still in the backlog."`
 	Choosing
 	Consent
 	Holder
@@ -84,7 +85,7 @@ func (c *replayCommand) Run(ctx context.Context, streams Streams) error {
 		return err
 	}
 	progress, err := found.replayer.Replay(ctx, wire.Replay{
-		From: time.Time(c.From), To: time.Time(c.To), LiteTopic: c.LiteTopic, FromOffset: c.FromOffset, MessageIDs: c.ID,
+		From: time.Time(c.From), To: time.Time(c.To), LiteTopic: c.LiteTopic, FromOffset: c.FromOffset, SkipWaiting: c.SkipWaiting, MessageIDs: c.ID,
 	})
 	if err != nil {
 		return err

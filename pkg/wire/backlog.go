@@ -20,11 +20,12 @@ type Retry struct {
 
 // Replay chooses messages from a topic's log: by time, by place in a Lite topic, or by id.
 type Replay struct {
-	From       time.Time `json:"from,omitzero" doc:"The first publish time."`
-	To         time.Time `json:"to,omitzero" doc:"The publish time to stop before. Default now."`
-	LiteTopic  string    `json:"liteTopic,omitzero"`
-	FromOffset int64     `json:"fromOffset,omitzero"`
-	MessageIDs []string  `json:"messageIds,omitzero" minItems:"1" maxItems:"100" doc:"Instead of all the other fields."`
+	From        time.Time `json:"from,omitzero" doc:"The first publish time."`
+	To          time.Time `json:"to,omitzero" doc:"The publish time to stop before. Default now."`
+	LiteTopic   string    `json:"liteTopic,omitzero"`
+	FromOffset  int64     `json:"fromOffset,omitzero"`
+	SkipWaiting bool      `json:"skipWaiting,omitzero" doc:"Leaves out the messages that are still in the backlog from their publish."`
+	MessageIDs  []string  `json:"messageIds,omitzero" minItems:"1" maxItems:"100" doc:"Instead of all the other fields."`
 }
 
 // Progress says how far a redrive, replay or retry got before the answer, or what a call did with message ids.

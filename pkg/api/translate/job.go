@@ -44,5 +44,5 @@ func Result(err error) wire.Result {
 
 // ReadRange returns the part of a topic's log that a replay chooses.
 func ReadRange(in *wire.Replay) backlog.Range {
-	return backlog.Range{From: in.From, To: in.To, LiteTopic: in.LiteTopic, FromOffset: in.FromOffset}
+	return backlog.Range{From: in.From, To: in.To, LiteTopic: in.LiteTopic, FromOffset: in.FromOffset, SkipWaiting: in.SkipWaiting}
 }

@@ -15,8 +15,12 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// clockSlack is how far a caller's clock may be ahead.
-const clockSlack = time.Minute
+const (
+	// clockSlack is how far a caller's clock may be ahead.
+	clockSlack = time.Minute
+	// CountReplay reads so many steps of a replay, and fewer where reads are billed.
+	countedSteps, sharedCountedSteps = 40, 2
+)
 
 // Range chooses messages from a topic's log: those published from From up to, but not including,
 // To (zero is now), and if LiteTopic is set only its messages, from FromOffset on.
@@ -25,6 +29,15 @@ type Range struct {
 	To         time.Time `json:"to,omitzero"`
 	LiteTopic  string    `json:"liteTopic,omitempty"`
 	FromOffset int64     `json:"fromOffset,omitempty"`
+	// SkipWaiting leaves out the messages that are still in the backlog from their publish.
+	SkipWaiting bool `json:"skipWaiting,omitempty"`
+}
+
+func (r *Range) checkStart(now time.Time) error {
+	if r.From.After(now.Add(clockSlack)) {
+		return model.Errorf(model.InvalidArgument, "the replay's start is in the future: it is now %s", now.UTC().Format(time.RFC3339))
+	}
+	return nil
 }
 
 func (r *Range) complete(topic *model.Topic, now time.Time) error {
@@ -49,12 +62,8 @@ func (r *Range) complete(topic *model.Topic, now time.Time) error {
 // Replay delivers again, to a group or subscription, the logged messages that its filter passes.
 // A delayed message keeps its due time, and gets no second copy while its first is still waiting.
 func (b *Backlogs) Replay(ctx context.Context, who model.Caller, ref model.Ref, chosen Range) (agenda.Progress, error) {
-	if now := b.dir.Now(); chosen.From.After(now.Add(clockSlack)) {
-		return agenda.Progress{}, model.Errorf(model.InvalidArgument,
-			"the replay's start is in the future: it is now %s", now.UTC().Format(time.RFC3339))
-	}
 	src, err := b.openToReplay(ctx, who, ref)
-	if err != nil {
+	if err = cmp.Or(chosen.checkStart(b.dir.Now()), err); err != nil {
 		return agenda.Progress{}, err
 	}
 	job, err := b.ReplayJob(who, &src, chosen)
@@ -62,6 +71,32 @@ func (b *Backlogs) Replay(ctx context.Context, who model.Caller, ref model.Ref, 
 		return agenda.Progress{}, err
 	}
 	return b.dir.Jobs.Start(ctx, job)
+}
+
+// CountReplay returns how many messages Replay would deliver. Unless whole is set, there are more
+// that it did not look at.
+func (b *Backlogs) CountReplay(ctx context.Context, who model.Caller, ref model.Ref, chosen Range) (messages int, whole bool, err error) {
+	src, err := b.openToReplay(ctx, who, ref)
+	if err != nil {
+		return 0, false, err
+	}
+	now := b.dir.Now()
+	if err := cmp.Or(chosen.checkStart(now), chosen.complete(src.Topic, now)); err != nil {
+		return 0, false, err
+	}
+	steps, cursor := countedSteps, ""
+	if b.dir.Catalog.Shared() {
+		steps = sharedCountedSteps
+	}
+	for range steps {
+		wanted, next, err := chosen.read(ctx, b.dir, &src, cursor)
+		messages += len(wanted)
+		if err != nil || next == "" {
+			return messages, true, err
+		}
+		cursor = next
+	}
+	return messages, false, nil
 }
 
 // ReplayJob returns a replay that has not been started. It does not check the caller's role.
@@ -126,15 +161,7 @@ func (r *replay) Step(ctx context.Context, job *agenda.Job) (agenda.Step, error)
 		return agenda.Step{}, err
 	}
 	bindFed(job, &src)
-	logged, next, err := r.dir.Lanes.LogOf(src.Topic).Read(ctx, store.LogRead{
-		From: model.Later(r.From, model.Earliest), To: r.To, Key: r.LiteTopic, FromOffset: r.FromOffset, Page: StepPage(job.Cursor),
-	})
-	if err != nil {
-		return agenda.Step{}, err
-	}
-	// A read by offset takes no notice of the times.
-	logged = slices.DeleteFunc(logged, func(e lane.Entry) bool { return e.Message.Sent.Before(r.From) || !e.Message.Sent.Before(r.To) })
-	wanted, err := Deliverable(ctx, r.dir, src.Topic, logged, src.Filter(), nil)
+	wanted, next, err := r.read(ctx, r.dir, &src, job.Cursor)
 	if err != nil {
 		return agenda.Step{}, err
 	}
@@ -146,25 +173,47 @@ func (r *replay) Step(ctx context.Context, job *agenda.Job) (agenda.Step, error)
 	return agenda.Step{Messages: messages, Done: next == ""}, nil
 }
 
+// read returns the messages that one step of the replay delivers.
+func (r *Range) read(ctx context.Context, dir *resource.Directory, src *resource.Source, cursor string) (wanted []lane.Entry, next string, err error) {
+	logged, next, err := dir.Lanes.LogOf(src.Topic).Read(ctx, store.LogRead{
+		From: model.Later(r.From, model.Earliest), To: r.To, Key: r.LiteTopic, FromOffset: r.FromOffset, Page: StepPage(cursor),
+	})
+	if err != nil {
+		return nil, "", err
+	}
+	// A read by offset takes no notice of the times.
+	logged = slices.DeleteFunc(logged, func(e lane.Entry) bool { return e.Message.Sent.Before(r.From) || !e.Message.Sent.Before(r.To) })
+	wanted, err = Deliverable(ctx, dir, src.Topic, logged, src.Filter(), nil)
+	if err == nil && r.SkipWaiting {
+		wanted, err = notWaiting(ctx, src, wanted)
+	}
+	return wanted, next, err
+}
+
+// notWaiting returns the logged messages whose first copy has left the backlog of src, or never was in it.
+func notWaiting(ctx context.Context, src *resource.Source, logged []lane.Entry) (missing []lane.Entry, err error) {
+	waiting := make([]*lane.Entry, len(logged))
+	err = parallel.Each(len(logged), func(i int) (err error) {
+		waiting[i], err = src.Backlog.Get(ctx, logged[i].Ref)
+		return err
+	})
+	for i := range logged {
+		if waiting[i] == nil {
+			missing = append(missing, logged[i])
+		}
+	}
+	return missing, err
+}
+
 // deliverAgain puts logged messages in the backlog of src for the replay with the given ID, and
 // returns how many it added.
 func deliverAgain(ctx context.Context, dir *resource.Directory, src *resource.Source, logged []lane.Entry, replay model.ID) (int, error) {
 	delayed, due := lane.Split(logged, func(e *lane.Entry) bool {
 		return e.Message.Due.After(e.Message.Sent) && e.Message.Due.After(replay.Time())
 	})
-	waiting := make([]*lane.Entry, len(delayed))
-	err := parallel.Each(len(delayed), func(i int) (err error) {
-		waiting[i], err = src.Backlog.Get(ctx, delayed[i].Ref)
-		return err
-	})
+	missing, err := notWaiting(ctx, src, delayed)
 	if err != nil {
 		return 0, err
-	}
-	var missing []lane.Entry
-	for i := range delayed {
-		if waiting[i] == nil {
-			missing = append(missing, delayed[i])
-		}
 	}
 	if len(due)+len(missing) == 0 {
 		return 0, nil
