@@ -3,7 +3,6 @@ package inspect
 import (
 	"cmp"
 	"context"
-	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
@@ -38,7 +37,40 @@ func (in *Inspector) Browse(ctx context.Context, who model.Caller, ref model.Ref
 	if err = cmp.Or(err, page.complete()); err != nil {
 		return nil, "", err
 	}
-	return in.page(ctx, &v, page)
+	if page.MessageID == "" {
+		return in.page(ctx, &v, page)
+	}
+	copies, err := in.copies(ctx, &v, page.MessageID)
+	return copies[:min(len(copies), page.Limit)], "", err
+}
+
+// copies returns the entries of one message, as many as fit in an answer.
+func (in *Inspector) copies(ctx context.Context, v *resource.View, id string) (copies []model.Delivery, err error) {
+	search, err := resource.NewSearch([]string{id})
+	if err != nil {
+		return nil, err
+	}
+	reserved, err := in.rooms.Reserve(ctx, v.Meta.Account, model.MaxPage, v.MaxBytes(), time.Time{})
+	if err != nil {
+		return nil, err
+	}
+	size := 0
+	defer func() { reserved.Keep(size) }()
+	if err := search.InView(ctx, v); err != nil {
+		return nil, err
+	}
+	if _, err := search.Found(id); model.CodeOf(err) == model.Busy {
+		return nil, err
+	}
+	for _, part := range search.Parts {
+		for i := range part.Entries {
+			size += lane.Size(part.Entries[i : i+1])
+			if size <= in.rooms.BytesBack || len(copies) == 0 {
+				copies = append(copies, part.Entries[i].Delivery(in.dir.Now()))
+			}
+		}
+	}
+	return copies, nil
 }
 
 // Peek returns up to n active messages without leasing them.
@@ -65,7 +97,7 @@ func (in *Inspector) page(ctx context.Context, v *resource.View, page MessagePag
 		if err != nil {
 			return nil, "", err
 		}
-		entries := slices.DeleteFunc(part.Entries, func(e lane.Entry) bool { return page.MessageID != "" && !resource.Has(&e, page.MessageID) })
+		entries := part.Entries
 		size += lane.Size(entries)
 		// The page ends before a read that would make it too large, and the next one repeats that read.
 		if size > in.rooms.BytesBack && len(deliveries) > 0 {

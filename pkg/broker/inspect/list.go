@@ -44,7 +44,9 @@ type Query struct {
 	Topic string
 	// Search is part of the name, the topic's name or the masked endpoint, in any letter case.
 	Search string
-	Cursor string
+	// Feeding, unless empty, limits the list to the queues and subscriptions that put messages in this queue.
+	Feeding string
+	Cursor  string
 	// Limit is the most resources on the page. Zero means as many as the store affords.
 	Limit int
 	// WithBusy adds to a first page that cannot cover everything the subscriptions that have pushes

@@ -151,6 +151,9 @@ func (w *walk) matches(src *resource.Source) bool {
 	if src.Subscription != nil && w.who.MayHandle(src.Subscription) != nil {
 		return false
 	}
+	if w.query.Feeding != "" && src.Feeds() != w.query.Feeding {
+		return false
+	}
 	has := func(text string) bool { return strings.Contains(strings.ToLower(text), w.query.Search) }
 	return w.query.Search == "" || has(src.Ref.Name) || has(src.Ref.Topic) ||
 		src.Subscription != nil && has(resource.Masked(w.who, src.Subscription).Endpoint)

@@ -16,6 +16,17 @@ func MayFeed(who model.Caller, sub *model.Subscription) error {
 	return nil
 }
 
+// Feeds returns the queue that takes a queue's dead letters or a subscription's messages, or "".
+func (s *Source) Feeds() (queue string) {
+	switch {
+	case s.Queue != nil:
+		queue = s.Queue.DeadLetterQueue
+	case s.Subscription != nil:
+		queue, _ = endpoint.QueueName(s.Subscription)
+	}
+	return queue
+}
+
 // Masked returns a copy of sub without its secrets.
 func Masked(who model.Caller, sub *model.Subscription) *model.Subscription {
 	shown := *sub
