@@ -42,8 +42,10 @@ func (b *Broker) checkQueue(ctx context.Context, who model.Caller, q *model.Queu
 	if err := q.Check(); err != nil || q.DeadLetterQueue == "" {
 		return err
 	}
-	unchanged := old != nil && old.DeadLetterQueue == q.DeadLetterQueue
-	if err := who.May(model.Produce, q.DeadLetterQueue); err != nil || unchanged {
+	if old != nil && old.DeadLetterQueue == q.DeadLetterQueue {
+		return nil // whoever chose it could reach it
+	}
+	if err := who.May(model.Produce, q.DeadLetterQueue); err != nil {
 		return err
 	}
 	return b.checkDeadLetterChain(ctx, q)

@@ -191,13 +191,12 @@ func (t *Table[T]) tryUpdate(ctx context.Context, scope, name string, edit func(
 	if err != nil {
 		return nil, err
 	}
+	// Even a write that is refused, fails or is not needed shows that the cache may be behind.
+	defer t.records.evict(cacheKey{scope, name})
+	defer t.scopes.evict(cacheKey{scope: scope})
 	if value, err = edit(value); err != nil {
 		return nil, err
 	}
-	// Even a write that fails, or is not needed, shows that the cache may be behind.
-	defer t.records.evict(cacheKey{scope, name})
-	defer t.scopes.evict(cacheKey{scope: scope})
-
 	if value == nil {
 		if old.Version == 0 {
 			return nil, nil

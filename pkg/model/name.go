@@ -20,13 +20,13 @@ func CheckLiteTopic(name string) error {
 func CheckIdentity(kind, id string) error { return checkName(kind, id, MaxIdentityLength, "-_") }
 
 func checkName(kind, name string, maxLength int, punctuation string) error {
-	if name == "" || len(name) > maxLength {
-		return Errorf(InvalidName, "the %s name must have 1 to %d characters, not %d", kind, maxLength, len(name))
+	if length := utf8.RuneCountInString(name); length == 0 || length > maxLength {
+		return Errorf(InvalidName, "the %s name must have 1 to %d characters, not %d", kind, maxLength, length)
 	}
 	for _, c := range name {
 		alphanumeric := c < utf8.RuneSelf && (unicode.IsLetter(c) || unicode.IsDigit(c))
 		if !alphanumeric && !strings.ContainsRune(punctuation, c) {
-			return Errorf(InvalidName, "the %s name %q holds %q: use letters, digits and any of %s", kind, name, c, punctuation)
+			return Errorf(InvalidName, "the %s name %q holds %q: use A-Z, a-z, 0-9 and any of %s", kind, name, c, punctuation)
 		}
 	}
 	return nil
