@@ -56,13 +56,14 @@ var rows = index(map[string]map[need]string{
 	// Q, T, S and G stand for the paths of a queue, topic, subscription and group. A form's row is for GET and POST.
 	"console": {
 		nothing:  "/sign-in /portal",
-		anyKey:   "/ /sign-out /queues /topics /subscriptions /groups",
-		anyAdmin: "/new/queue /new/topic /new/subscription /new/group",
+		anyKey:   "/ /search /jobs /sign-out /queues /topics /subscriptions /groups",
+		anyAdmin: "/new/queue /new/topic /new/subscription /new/group /jobs/stop",
 		inspect:  "Q T S G S/attempts",
 		produce:  "Q/send T/send",
 		consume:  "Q/messages Q/dead-letters S/messages S/dead-letters G/messages G/dead-letters",
-		manage: `Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters T/edit T/delete
+		manage: `Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters Q/purge-ticked T/edit T/delete
 			S/edit S/delete S/redrive S/purge S/purge-dead-letters S/replay S/pause S/resume S/rotate-secret
+			S/purge-ticked S/replay-range S/resend S/retry G/purge-ticked G/replay-range G/resend
 			G/edit G/delete G/redrive G/purge G/purge-dead-letters G/replay`,
 		wholeAccount: "/keys /new/key /keys/{key}/edit /keys/{key}/delete",
 	},
@@ -79,7 +80,7 @@ var (
 		"json":     {anyKey: "whoami listJobs stopJob"},
 		"mns":      {anyKey: "OpenService"},
 		"rocketmq": {anyKey: "Telemetry Heartbeat NotifyClientTermination EndTransaction PullMessage UpdateOffset GetOffset QueryOffset"},
-		"console":  {anyKey: "/ /sign-out /subscriptions /new/subscription"},
+		"console":  {anyKey: "/ /search /jobs /jobs/stop /sign-out /subscriptions /new/subscription"},
 	})
 	ofOwnTopic = index(map[string]map[need]string{
 		"json": {manage: `getTopic listSubscriptions getSubscription listAttempts listSubscriptionMessages listSubscriptionDeadLetters
@@ -87,7 +88,7 @@ var (
 			replaySubscription retrySubscription redriveSubscription purgeSubscription`},
 		"mns": {manage: "GetTopicAttributes GetSubscriptionAttributes ListSubscriptionByTopic Subscribe SetSubscriptionAttributes Unsubscribe"},
 		"console": {manage: `T S S/attempts S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
-			S/replay S/pause S/resume S/rotate-secret`},
+			S/replay S/pause S/resume S/rotate-secret S/purge-ticked S/replay-range S/resend S/retry`},
 	})
 )
 

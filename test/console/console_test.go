@@ -128,7 +128,8 @@ func redriveOnAPhone(b *browser, tg *target.Target) {
 	assert.Contains(t, dead, hostile("key"))
 	b.do(chromedp.Click("(//input[@type='checkbox'])[1]"))
 	assert.Contains(t, b.click("Redrive ticked"), "Redrove 1 message.")
-	assert.Contains(t, b.click("Redrive all"), "Redrove 1 message.")
+	assert.Contains(t, b.click("Redrive all"), "Redrive 1 dead letter of jobs?")
+	assert.Contains(t, b.click("Redrive"), "Redrove 1 message.")
 
 	assert.Contains(t, b.click("Delete"), "backlog (2)")
 	b.click("Cancel")

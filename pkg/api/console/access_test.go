@@ -47,8 +47,27 @@ func TestSignIn(t *testing.T) {
 
 	b.submit("/sign-in", key...)
 	assert.Contains(t, b.get("/").header.Get("Content-Security-Policy"), "default-src 'none'")
+	address, _ := url.Parse(origin + "/console/")
+	thief := visit(t, b.Host)
+	thief.jar.SetCookies(address, b.jar.Cookies(address))
+	assert.False(t, thief.isSignedOut())
 	b.submit("/sign-out")
 	assert.True(t, b.isSignedOut())
+	assert.True(t, thief.isSignedOut(), "a copy of the cookie")
+}
+
+func TestAFormThatOutlivesItsSessionSaysSo(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		b := signedIn(t)
+		form := b.open("/new/queue")
+		time.Sleep(12 * time.Hour)
+		turnedAway := form.send("name", "late")
+		assert.Contains(t, b.follow(turnedAway), "the form that you sent was not acted on")
+		signIn := strings.TrimPrefix(turnedAway.header.Get("Location"), console.Prefix)
+		assert.Contains(t, b.submit(signIn, "id", "testid", "secret", "testsecret"), "<h1>New queue")
+		assert.Contains(t, b.read("/queues"), "No queues yet")
+	})
 }
 
 func FuzzSignInLeadsOnlyToTheConsole(f *testing.F) {

@@ -2,7 +2,12 @@ package console
 
 import (
 	"fmt"
+	"net/url"
+	"strings"
 	"time"
+
+	g "maragu.dev/gomponents"
+	h "maragu.dev/gomponents/html"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/api/translate"
@@ -11,69 +16,140 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-func deleteForm(c *call) (*form, error) {
-	ref := c.ref()
-	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
-	lost := fmt.Sprintf("Its backlog (%s) and the dead letters that it keeps are deleted with it.", total(s.Backlog))
-	if ref.Kind == model.TopicKind {
-		lost = "Its messages, and all its subscriptions and groups with their backlogs and dead letters, are deleted with it."
+// allField is posted by a button that acts on every message, so that a list with no tick does not.
+const allField = "all"
+
+func purgePath(ref model.Ref) string {
+	if ref.Dead {
+		return pathOf(ref) + "/purge-dead-letters"
 	}
-	return &form{
-		title: "Delete the " + named(ref) + "?", intro: lost + " This cannot be undone.", button: "Delete", danger: true, back: pathOf(ref),
-		submit: func() (*page, error) { return goTo(listPath(ref.Kind), "Deleted the %s.", named(ref)), c.delete(ref) },
-	}, err
+	return pathOf(ref) + "/purge"
 }
 
-func (c *call) delete(ref model.Ref) error {
-	switch ref.Kind {
-	case model.QueueKind:
-		return c.broker.DeleteQueue(c.Context(), c.who, ref.Name)
-	case model.TopicKind:
-		return c.broker.DeleteTopic(c.Context(), c.who, ref.Name)
-	case model.GroupKind:
-		return c.broker.Groups.Delete(c.Context(), c.who, ref.Topic, ref.Name)
-	default:
-		return c.broker.DeleteSubscription(c.Context(), c.who, ref.Topic, ref.Name)
+// listOf returns the page that shows a backlog or its dead letters.
+func listOf(ref model.Ref) string {
+	if ref.Dead {
+		return pathOf(ref) + "/dead-letters"
 	}
+	return pathOf(ref) + "/messages"
 }
 
+// purgeForm deletes the messages whose ids are in the query, or else all.
 func purgeForm(dead bool) func(*call) (*form, error) {
-	what := "backlog"
-	if dead {
-		what = "dead letters"
-	}
 	return func(c *call) (*form, error) {
-		ref := c.ref()
-		ref.Dead = dead
-		counts, err := c.broker.Inspector.Count(c.Context(), c.who, ref)
-		return &form{
-			title: "Purge the " + what + " of " + ref.Name + "?", button: "Purge", danger: true, back: pathOf(ref),
+		ref, ids := c.ref(), c.query[idParameter]
+		s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
+		if err != nil {
+			return nil, err
+		}
+		what, counts := "backlog", s.Backlog
+		if dead {
+			ref, what, counts = ref.DeadLetters(), "dead letters", s.Dead
+		}
+		f := &form{
+			title: "Purge the " + what + " of " + ref.Name + "?", button: "Purge", danger: true, back: listOf(ref),
 			intro: "This deletes " + about(counts) + plural(counts.Total(), "message") + ", and any that arrive before you confirm. It cannot be undone.",
 			submit: func() (*page, error) {
 				return goTo(pathOf(ref), "Purged the %s.", what), c.broker.Backlogs.Purge(c.Context(), c.who, ref)
 			},
-		}, err
+		}
+		if ids != nil {
+			f.title, f.button = "Delete "+plural(len(ids), "message")+" from the "+what+" of "+ref.Name+"?", "Delete"
+			f.intro, f.detail = "This cannot be undone.", h.Ul(g.Map(ids, func(id string) g.Node { return h.Li(code(id)) }))
+			f.submit = func() (*page, error) {
+				results, err := c.broker.Backlogs.PurgeMessages(c.Context(), c.who, ref, ids)
+				return reported(listOf(ref), "Deleted", results), err
+			}
+		}
+		return f.about(ref, metaOf(&s)), nil
 	}
+}
+
+// purgeTicked only leads to the question.
+func purgeTicked(c *call) (*page, error) {
+	ref, ids := c.ref(), c.PostForm[idParameter]
+	ref.Dead = c.PostForm.Has("dead")
+	if ids == nil {
+		return c.nothingTicked(ref, "deleted")
+	}
+	return redirect(purgePath(ref) + "?" + url.Values{idParameter: ids}.Encode()), nil
+}
+
+func (c *call) nothingTicked(ref model.Ref, done string) (*page, error) {
+	_, err := c.broker.Inspector.Count(c.Context(), c.who, ref) // it may be gone
+	return goTo(listOf(ref), "Nothing was %s: tick the messages first.", done).warning(), err
+}
+
+func redriveForm(c *call) (*form, error) {
+	ref := c.ref()
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
+	if err != nil {
+		return nil, err
+	}
+	f := &form{
+		title: "Redrive " + about(s.Dead) + plural(s.Dead.Total(), "dead letter") + " of " + ref.Name + "?", button: "Redrive", back: listOf(ref.DeadLetters()),
+		intro:  "They go back to the backlog with their attempts reset, and so do any that die before you confirm.",
+		detail: hidden(allField, "yes"), submit: func() (*page, error) { return redrive(c) },
+	}
+	return f.about(ref, metaOf(&s)), nil
 }
 
 func redrive(c *call) (*page, error) {
-	chosen := c.PostForm["id"]
-	if len(chosen) == 0 && !c.PostForm.Has("all") {
-		return goTo(pathOf(c.ref())+"/dead-letters", "Nothing was redriven: tick the messages first."), nil
+	ref, ids := c.ref(), c.PostForm[idParameter]
+	switch {
+	case ids != nil:
+		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, ref, ids)
+		return reported(c.originOr(listOf(ref.DeadLetters())), "Redrove", results), err
+	case c.PostForm.Has(allField):
+		progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, ref)
+		return progressed(pathOf(ref), "Redrove", progress), err
+	default:
+		return c.nothingTicked(ref.DeadLetters(), "redriven")
 	}
-	if len(chosen) > 0 {
-		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, c.ref(), chosen)
-		return progressed(c.ref(), "Redrove", agenda.Progress{Messages: results.Messages, Done: true}), err
-	}
-	progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, c.ref())
-	return progressed(c.ref(), "Redrove", progress), err
 }
 
-func progressed(ref model.Ref, verb string, progress agenda.Progress) *page {
-	if !progress.Done {
-		return goTo(pathOf(ref), "%s %s so far. The rest goes on in the background.", verb, plural(progress.Messages, "message"))
+func retry(c *call) (*page, error) {
+	ref, ids := c.ref(), c.PostForm[idParameter]
+	switch {
+	case ids != nil:
+		results, err := c.broker.Backlogs.RetryMessages(c.Context(), c.who, ref, ids)
+		return reported(c.originOr(listOf(ref)), "Brought forward", results), err
+	case c.PostForm.Has(allField):
+		progress, err := c.broker.Backlogs.Retry(c.Context(), c.who, ref)
+		return progressed(pathOf(ref), "Brought forward", progress), err
+	default:
+		return c.nothingTicked(ref, "retried")
 	}
-	return goTo(pathOf(ref), "%s %s.", verb, plural(progress.Messages, "message"))
+}
+
+// counted reports how many messages an action reached. None is a warning.
+func counted(next, did string, messages int, more string) *page {
+	p := goTo(next, "%s %s%s", did, plural(messages, "message"), more)
+	if messages == 0 {
+		return p.warning()
+	}
+	return p
+}
+
+func progressed(next, did string, progress agenda.Progress) *page {
+	if !progress.Done {
+		return goTo(next, "%s %s so far. The rest goes on in the background.", did, plural(progress.Messages, "message"))
+	}
+	return counted(next, did, progress.Messages, ".")
+}
+
+// reported says what became of messages that were named by their ids.
+func reported(next, did string, results backlog.Results) *page {
+	var problems []string
+	for _, err := range results.Errs {
+		if err != nil {
+			problems = append(problems, err.Error())
+		}
+	}
+	if problems == nil {
+		return counted(next, did, results.Messages, ".")
+	}
+	return counted(next, did, results.Messages, fmt.Sprintf(". Not %d: %s.", len(problems), strings.Join(problems, "; "))).warning()
 }
 
 func setPaused(paused bool) func(*call) (*page, error) {
@@ -87,57 +163,23 @@ func setPaused(paused bool) func(*call) (*page, error) {
 	}
 }
 
-// timeField takes what a browser's date and time picker sends, as UTC.
-func timeField(name, label, hint string, setting *time.Time) field {
-	return field{name: name, label: label + " (UTC)", hint: hint, input: "datetime-local", read: func(typed string) (err error) {
-		if *setting, err = time.Parse("2006-01-02T15:04", typed); err != nil {
-			return invalid("%.64q is not a time such as 2027-01-31T08:00", typed)
-		}
-		return nil
-	}}
-}
-
-func replayForm(c *call) (*form, error) {
-	ref := c.ref()
-	s, err := c.broker.Inspector.Standing(c.Context(), c.who, ref)
+func rotateForm(c *call) (*form, error) {
+	ref, overlap := c.ref(), broker.DefaultSecretOverlap
+	sub, err := c.broker.Subscription(c.Context(), c.who, ref.Topic, ref.Name)
 	if err != nil {
 		return nil, err
 	}
-	var replay backlog.Range
-	offset := new(int64(0))
-	fields := []field{
-		timeField("from", "From", "It is now "+time.Now().UTC().Format("2006-01-02 15:04")+" UTC.", &replay.From),
-		timeField("to", "Until", "Empty means now.", &replay.To),
-	}
-	if s.Topic.Type == model.LiteTopic {
-		fields = append(fields,
-			field{name: "liteTopic", label: "Lite topic", hint: "Replays only this one. The times may then be empty.", read: into(&replay.LiteTopic)},
-			numberField("offset", "From offset", "", 0, &offset))
-	}
-	return &form{
-		title: "Replay to " + ref.Name, button: "Replay", back: pathOf(ref), fields: fields,
-		intro: "Delivers again what was published to " + ref.Topic + " and passes the filter, even if it was delivered before. " +
-			"The topic keeps messages for " + exactly(s.Topic.Retention) + ".",
-		submit: func() (*page, error) {
-			replay.FromOffset = *offset
-			progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, ref, replay)
-			return progressed(ref, "Replayed", progress), err
-		},
-	}, nil
-}
-
-func rotateForm(c *call) (*form, error) {
-	ref, overlap := c.ref(), broker.DefaultSecretOverlap
 	var seconds *int64
-	_, err := c.broker.Subscription(c.Context(), c.who, ref.Topic, ref.Name)
 	return &form{
 		title: "Rotate the signing secret of " + ref.Name + "?", button: "Rotate", danger: true, back: pathOf(ref),
-		intro:  "Pushes carry a signature for each secret during the overlap. Give the endpoint the new one before that ends.",
+		intro: "Pushes carry a signature for each secret during the overlap. Give the endpoint the new one before that ends.",
+		// A second rotation drops the secret that the endpoint may still be using.
+		subject: sub.ID.String() + sub.OldSecretUntil.Format(time.RFC3339Nano), replaced: "someone else rotated the secret",
 		fields: []field{secondsField("overlap", "Overlap", "Up to a week. A day is 86400.", overlap, &seconds)},
 		submit: func() (*page, error) {
 			translate.SetSeconds(&overlap, seconds)
 			secret, err := c.broker.RotateSecret(c.Context(), c.who, ref.Topic, ref.Name, "", overlap)
 			return signingSecretPage(ref, secret), err
 		},
-	}, err
+	}, nil
 }

@@ -8,7 +8,6 @@ package console
 import (
 	"bytes"
 	"cmp"
-	"crypto/hmac"
 	"errors"
 	"fmt"
 	"net/http"
@@ -28,8 +27,9 @@ import (
 const Prefix = model.ConsolePath
 
 const (
-	home       = Prefix + "/"
-	signInPath = Prefix + "/sign-in"
+	home        = Prefix + "/"
+	signInPath  = Prefix + "/sign-in"
+	signOutPath = Prefix + "/sign-out"
 
 	securityPolicy = "default-src 'none'; style-src 'self'; img-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
 )
@@ -49,19 +49,31 @@ type call struct {
 	query  url.Values
 }
 
-// page is an answer: content to put in the layout, or else a redirect.
+// page is an answer: content to put in the layout, or else a redirect to Next.
 type page struct {
 	title   string
 	content g.Node
 	status  int
-
-	redirect string
-	// notice is shown once, on the page that the redirect leads to.
-	notice string
+	result
 }
 
+// notice is a line at the top of a page.
+type notice struct {
+	Tone tone   `json:"tone"`
+	Text string `json:"text"`
+}
+
+func redirect(path string) *page { return &page{result: result{Next: path}} }
+
+// goTo redirects to a page that reports a success.
 func goTo(path, format string, args ...any) *page {
-	return &page{redirect: path, notice: fmt.Sprintf(format, args...)}
+	return &page{result: result{Next: path, Notice: notice{good, fmt.Sprintf(format, args...)}}}
+}
+
+// warning makes a redirect's notice one that did not go as the user hoped.
+func (p *page) warning() *page {
+	p.Notice.Tone = warn
+	return p
 }
 
 // NewHandler returns the handler of everything under Prefix. It expects the whole path, and sets
@@ -106,12 +118,12 @@ func (d door) handler(route route) http.HandlerFunc {
 		if err != nil {
 			answer = errorPage(c.explain(err))
 		}
-		if answer.redirect == "" {
+		if answer.content != nil {
 			c.write(answer, c.takeNotice())
 			return
 		}
-		c.leaveNotice(answer.notice)
-		http.Redirect(w, r, answer.redirect, http.StatusSeeOther)
+		c.leaveNotice(answer.Notice)
+		http.Redirect(w, r, answer.Next, http.StatusSeeOther)
 	}
 }
 
@@ -125,19 +137,23 @@ func (d door) dispatch(c *call, route route) (*page, error) {
 	if route.Open {
 		c.visit()
 	} else if err := c.resume(); model.CodeOf(err) == model.Unauthenticated {
-		return askToSignIn(c), nil
+		return askToSignIn(c, route), nil
 	} else if err != nil {
 		return nil, err
 	}
 	if err := cmp.Or(route.allows(c), api.Admit(c.w, c.who)); err != nil {
 		return nil, err
 	}
-	if c.Method == http.MethodPost {
-		if err := c.readForm(cmp.Or(route.maxBytes, maxFormBytes)); err != nil {
-			return nil, err
-		}
+	if c.Method != http.MethodPost {
+		return route.handle(c)
 	}
-	return route.handle(c)
+	if err := c.readForm(cmp.Or(route.maxBytes, maxFormBytes)); err != nil {
+		return nil, err
+	}
+	if route.Open {
+		return route.handle(c)
+	}
+	return c.actOnce(route.handle)
 }
 
 func (c *call) readForm(limit int64) error {
@@ -155,8 +171,8 @@ func (c *call) readForm(limit int64) error {
 	if err != nil {
 		return invalid("the form cannot be read: %v", err)
 	}
-	if !hmac.Equal([]byte(c.PostForm.Get(tokenField)), []byte(c.token)) {
-		return model.Errorf(model.Forbidden, "this form is from another session: go back, reload the page and try again")
+	if !c.issued(c.PostForm.Get(tokenField)) {
+		return model.Errorf(model.Forbidden, "this form is from another session, so nothing was done: go back, reload the page and try again")
 	}
 	if c.who.KeyID == "" {
 		return nil
@@ -169,9 +185,9 @@ func (c *call) explain(err error) *model.Error {
 	return c.host.Explain(c.Context(), model.NewID(time.Now()).String(), err)
 }
 
-func (c *call) write(p *page, notice string) {
+func (c *call) write(p *page, above notice) {
 	var text bytes.Buffer
-	_ = layout(c, p, notice).Render(&text) // only a writer can fail, and this one does not
+	_ = layout(c, p, above).Render(&text) // only a writer can fail, and this one does not
 	c.w.Header().Set("Content-Type", "text/html; charset=utf-8")
 	c.w.WriteHeader(cmp.Or(p.status, http.StatusOK))
 	_, _ = text.WriteTo(c.w) // a client that has gone cannot be told
@@ -180,12 +196,12 @@ func (c *call) write(p *page, notice string) {
 // WriteError answers as the console does, for a host that refuses a request on its behalf.
 func WriteError(w http.ResponseWriter, r *http.Request, err *model.Error) {
 	protect(w.Header())
-	(&call{Request: r, w: w}).write(errorPage(err), "")
+	(&call{Request: r, w: w}).write(errorPage(err), notice{})
 }
 
 func errorPage(err *model.Error) *page {
 	status := api.Status(err.Code)
-	return &page{title: http.StatusText(status), status: status, content: h.Div(h.Class("card narrow"),
+	return &page{title: http.StatusText(status), status: status, result: result{Failure: err}, content: h.Div(h.Class("card narrow"),
 		h.H1(g.Text(http.StatusText(status))), alert(err), h.P(button(home, "Go to the overview")),
 	)}
 }

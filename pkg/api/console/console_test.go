@@ -3,7 +3,6 @@ package console_test
 import (
 	"fmt"
 	"net/http"
-	"regexp"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -77,7 +76,6 @@ func TestSecretsAreShownOnce(t *testing.T) {
 	b := signedIn(t)
 	b.submit("/new/topic", "name", "t")
 	const path = "/topics/t/subscriptions/s"
-	secretIn := regexp.MustCompile(`<dt>Secret</dt><dd><code>([^<]+)`).FindStringSubmatch
 	first := secretIn(b.submit("/new/subscription?topic=t", "topic", "t", "name", "s",
 		"endpoint", "http://user:hunter2@127.0.0.1:1/", "headers", "X-Key: hunter3"))[1]
 	second := secretIn(b.submit(path + "/rotate-secret"))[1]
@@ -188,10 +186,10 @@ func TestPagesSayWhatTheyDidNotLookAt(t *testing.T) {
 func TestChartsNeedAHistoryAndTheWholeAccount(t *testing.T) {
 	t.Parallel()
 	b := signedIn(t)
-	assert.NotContains(t, b.read("/"), "<svg")
+	assert.NotContains(t, b.read("/"), "Last hour")
 	history := &metric.Memory{}
 	history.Add(root.Account, metric.PushFailed, 1234)
 	b.History = history
 	assert.Regexp(t, `Failed pushes</span><strong>1,234.*<rect x="5\d0" y="0" width="8" height="100">`, b.read("/"))
-	assert.NotContains(t, b.as(model.Caller{KeyID: "narrow", Role: model.Admin, Prefix: "a"}).read("/"), "<svg")
+	assert.NotContains(t, b.as(model.Caller{KeyID: "narrow", Role: model.Admin, Prefix: "a"}).read("/"), "Last hour")
 }

@@ -26,7 +26,7 @@ func addSettings[S any](f *form, now S, in *S, without ...string) {
 		if s.Label == "" || slices.Contains(without, s.Name) {
 			continue
 		}
-		if s.Main {
+		if s.Main || s.Kind == setting.Filter {
 			f.fields = append(f.fields, settingFields(s, changes[i].Set)...)
 		} else {
 			f.more = append(f.more, settingFields(s, changes[i].Set)...)
@@ -101,17 +101,21 @@ func filterFields(now setting.Setting, set func(any)) []field {
 	change := func(part *string) func(string) error {
 		return func(typed string) error {
 			*part = strings.TrimSpace(typed)
-			set(filter)
+			if filter.Expression == "" {
+				set(wire.Filter{})
+			} else {
+				set(filter)
+			}
 			return nil
 		}
 	}
 	return []field{
 		{
-			name: "filterType", label: now.Label + " language", value: cmp.Or(filter.Type, string(model.TagFilter)),
+			name: "filterType", setting: now.Stem, label: now.Label + " language", value: cmp.Or(filter.Type, string(model.TagFilter)),
 			options: []string{string(model.TagFilter), string(model.SQLFilter)}, read: change(&filter.Type),
 		},
 		{
-			name: "filter", label: now.Label, value: filter.Expression, rows: 2, read: change(&filter.Expression),
+			name: "filter", setting: now.Stem, label: now.Label, value: filter.Expression, rows: 2, read: change(&filter.Expression),
 			hint: "Empty passes all. TAG: paid || refunded. SQL92: amount > 100.",
 		},
 	}
@@ -153,6 +157,9 @@ func settingValue(s setting.Setting) g.Node {
 	case wire.Filter:
 		return code(filterText(*translate.ReadFilter(&value)))
 	default:
+		if s.Choices != nil {
+			return g.Text(inWords(fmt.Sprint(value)))
+		}
 		return g.Text(fmt.Sprint(value))
 	}
 }

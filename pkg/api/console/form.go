@@ -1,14 +1,9 @@
 package console
 
 import (
-	"cmp"
-	"fmt"
 	"net/http"
-	"net/url"
 	"slices"
-	"strconv"
 	"strings"
-	"time"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -18,182 +13,130 @@ import (
 )
 
 const (
-	passwordInput = "password"
-	numberInput   = "number"
+	subjectField = "subject"
+	// maxRaces bounds the tries of an edit. Each lost race means that someone else saved in that instant.
+	maxRaces = 8
 )
 
 // form is a page that asks before it acts. With no fields it is a confirmation.
 type form struct {
 	title, intro, button string
+	// detail goes between the intro and the fields.
+	detail g.Node
 	// back is where Cancel leads.
 	back   string
 	danger bool
-	fields []field
+	// edits says that the fields show stored settings, which someone else may change meanwhile.
+	edits bool
+	// subject identifies what the form acts on. If that is another by the time the form comes
+	// back, nothing is done and the user is told replaced.
+	subject, replaced string
+	fields            []field
 	// more are the fields that most users leave alone.
-	more   []field
+	more []field
+	// submit returns a model.VersionConflict if what the form was built from is out of date.
 	submit func() (*page, error)
 }
 
-// field is one input: a list if it has options, a text area if it has rows, else a line.
-type field struct {
-	name, label, hint   string
-	value               string
-	input, autocomplete string
-	options             []string
-	rows                int
-	required            bool
-	// read is called only if the value was changed, so that the rest keep their defaults.
-	read func(typed string) error
+// about ties the form to one life of a resource.
+func (f *form) about(ref model.Ref, meta *model.Meta) *form {
+	f.subject, f.replaced = meta.ID.String(), "the "+named(ref)+" was deleted and made again"
+	return f
 }
 
-func into(text *string) func(string) error {
-	return func(typed string) error {
-		*text = typed
-		return nil
-	}
-}
-
-func textField(name, label, hint, value string, setting **string, options ...string) field {
-	return field{name: name, label: label, hint: hint, value: value, options: options, read: func(typed string) error {
-		*setting = &typed
-		return nil
-	}}
-}
-
-func numberField[N int | int64](name, label, hint string, value N, setting **N) field {
-	return field{name: name, label: label, hint: hint, value: fmt.Sprint(value), input: numberInput, read: func(typed string) error {
-		n, err := parseNumber(typed)
-		*setting = new(N(n))
-		return err
-	}}
-}
-
-func parseNumber(typed string) (int, error) {
-	n, err := strconv.Atoi(typed)
-	if err != nil {
-		return 0, invalid("%.64q is not a whole number", typed)
-	}
-	return n, nil
-}
-
-func secondsField(name, label, hint string, value time.Duration, setting **int64) field {
-	return numberField(name, label+" (seconds)", hint, int64(value/time.Second), setting)
-}
-
-func pairsField(name, label, hint, separator string, setting *map[string]string) field {
-	return field{name: name, label: label, hint: hint, rows: 3, read: func(typed string) (err error) {
-		*setting, err = parsePairs(typed, separator)
-		return err
-	}}
-}
-
-// parsePairs takes a name, a separator and a value on each line.
-func parsePairs(typed, separator string) (map[string]string, error) {
-	values := map[string]string{}
-	for i, line := range strings.Split(typed, "\n") {
-		if strings.TrimSpace(line) == "" {
-			continue
+// serveForm shows the form that build returns, or takes it.
+func serveForm(c *call, build func(*call) (*form, error)) (*page, error) {
+	for try := 1; ; try++ {
+		f, err := build(c)
+		if err != nil {
+			return nil, err
 		}
-		key, text, found := strings.Cut(line, strings.TrimSpace(separator))
-		if !found {
-			return nil, invalid("line %d must look like name%svalue", i+1, separator)
+		if c.Method != http.MethodPost {
+			return f.page(c, nil), nil
 		}
-		key = strings.TrimSpace(key)
-		if _, repeated := values[key]; repeated {
-			return nil, invalid("%.64q is given twice", key)
+		done, err := f.take(c)
+		if err == nil {
+			return done, nil
 		}
-		values[key] = strings.TrimSpace(text)
+		if model.CodeOf(err) != model.VersionConflict || try == maxRaces {
+			return f.page(c, c.explain(err)), nil
+		}
 	}
-	return values, nil
 }
 
-func (f *form) serve(c *call) *page {
-	if c.Method != http.MethodPost {
-		return f.page(c, nil)
-	}
-	var err error
+func (f *form) all() (all []*field) {
 	for _, fields := range [][]field{f.fields, f.more} {
 		for i := range fields {
-			err = cmp.Or(err, fields[i].take(c.PostForm))
+			all = append(all, &fields[i])
 		}
 	}
-	if err == nil {
-		var done *page
-		if done, err = f.submit(); err == nil {
-			return done
-		}
-	}
-	return f.page(c, c.explain(err))
+	return all
 }
 
-func (f *field) take(posted url.Values) error {
-	if !posted.Has(f.name) {
-		return nil
+// take reads the posted form, and submits it unless that would undo what someone else did meanwhile.
+func (f *form) take(c *call) (*page, error) {
+	all := f.all()
+	for _, field := range all {
+		field.receive(c.PostForm, f.edits)
 	}
-	// Browsers send every line break as CRLF.
-	typed := strings.ReplaceAll(posted.Get(f.name), "\r\n", "\n")
-	if f.rows == 0 {
-		typed = strings.TrimSpace(typed)
+	if c.PostForm.Has(subjectField) && c.PostForm.Get(subjectField) != f.subject {
+		return nil, stale(f.replaced)
 	}
-	if typed == f.value {
-		return nil
+	var contested []string
+	for _, mine := range all {
+		mine.contested = mine.outdated && slices.ContainsFunc(all, func(other *field) bool { return other.changed && other.sameSetting(mine) })
+		if mine.contested {
+			contested = append(contested, mine.label)
+		}
 	}
-	if f.input != passwordInput {
-		f.value = typed
+	if contested != nil {
+		return nil, stale("someone else changed " + strings.Join(contested, " and "))
 	}
-	if f.options != nil && !slices.Contains(f.options, typed) {
-		return invalid("%s: %.64q is not one of the choices", f.label, typed)
+	for _, field := range all {
+		if err := field.take(); err != nil {
+			return nil, err
+		}
 	}
-	if err := f.read(typed); err != nil {
-		return invalid("%s: %v", f.label, err)
-	}
-	return nil
+	return f.submit()
+}
+
+func stale(what string) error {
+	return model.Errorf(model.AlreadyExists, "%s while this form was open, so nothing was done. Look it over, and send it again if you still mean it", what)
 }
 
 func (f *form) page(c *call, problem *model.Error) *page {
 	p := &page{title: f.title}
 	var warning g.Node
 	if problem != nil {
-		p.status, warning = api.Status(problem.Code), alert(problem)
+		p.status, p.Failure, warning = api.Status(problem.Code), problem, alert(problem)
 	}
 	style := "primary"
 	if f.danger {
 		style = "danger"
 	}
+	nodes := func(fields []field) g.Node { return g.Map(fields, func(one field) g.Node { return one.node(f.edits) }) }
 	p.content = h.Div(h.Class("card narrow"),
 		h.H1(g.Text(f.title)), g.If(f.intro != "", h.P(h.Class("muted"), g.Text(f.intro))), warning,
-		postForm(c, c.URL.RequestURI(),
-			g.Map(f.fields, field.node),
-			g.If(len(f.more) > 0, h.Details(g.If(problem != nil || c.ref().Name != "" && strings.HasSuffix(c.URL.Path, "/edit"), h.Open()),
-				h.Summary(g.Text("More settings")), g.Map(f.more, field.node))),
-			h.Div(h.Class("actions"), h.Button(h.Class(style), g.Text(f.button)), g.If(f.back != "", button(f.back, "Cancel"))),
+		postForm(c, c.URL.RequestURI(), g.If(f.subject != "", hidden(subjectField, f.subject)), f.detail,
+			nodes(f.fields),
+			g.If(len(f.more) > 0, h.Details(g.If(problem != nil || f.edits, h.Open()), h.Summary(g.Text("More settings")), nodes(f.more))),
+			h.Div(h.Class("actions"), g.If(f.button != "", h.Button(h.Class(style), g.Text(f.button))), g.If(f.back != "", button(f.back, "Cancel"))),
 		),
 	)
 	return p
 }
 
-func (f field) node() g.Node {
-	id := "field-" + f.name
-	common := g.Group{h.ID(id), h.Name(f.name), g.If(f.required, h.Required()), g.If(f.hint != "", h.Aria("describedby", id+"-hint"))}
-	var control g.Node
-	switch {
-	case f.options != nil:
-		control = h.Select(common, g.Map(f.options, func(option string) g.Node {
-			return h.Option(h.Value(option), g.If(option == f.value, h.Selected()), g.Text(cmp.Or(option, "automatic")))
-		}))
-	case f.rows > 0:
-		// HTML drops the first line break of a text area.
-		control = h.Textarea(common, h.Rows(strconv.Itoa(f.rows)), h.SpellCheck("false"), g.Text("\n"+f.value))
-	default:
-		control = h.Input(common, h.Type(cmp.Or(f.input, "text")), h.Value(f.value),
-			h.AutoComplete(cmp.Or(f.autocomplete, "off")), h.AutoCapitalize("none"), h.SpellCheck("false"))
-	}
-	return h.Div(h.Class("field"), h.Label(h.For(id), g.Text(f.label)), control,
-		g.If(f.hint != "", h.Small(h.ID(id+"-hint"), g.Text(f.hint))))
-}
-
 func postForm(c *call, action string, children ...g.Node) g.Node {
 	return h.Form(h.Method("post"), h.Action(action), hidden(tokenField, c.token), g.Group(children))
+}
+
+// actionButton posts without asking first. Values are names and values in turn.
+func actionButton(c *call, action, style, label string, values ...string) g.Node {
+	var inputs g.Group
+	for pair := range slices.Chunk(values, 2) {
+		inputs = append(inputs, hidden(pair[0], pair[1]))
+	}
+	return postForm(c, action, inputs, h.Button(g.If(style != "", h.Class(style)), g.Text(label)))
 }
 
 func hidden(name, value string) g.Node {
@@ -201,8 +144,12 @@ func hidden(name, value string) g.Node {
 }
 
 func searchForm(c *call, name, label string) g.Node {
-	return h.Form(h.Class("search"), h.Role("search"), h.Action(c.URL.EscapedPath()),
-		h.Input(h.Type("search"), h.Name(name), h.Value(c.query.Get(name)), h.Placeholder(label), h.Aria("label", label)),
-		h.Button(g.Text("Search")),
+	return searchBox(c.URL.EscapedPath(), name, c.query.Get(name), label, "Filter")
+}
+
+func searchBox(action, name, value, label, button string) g.Node {
+	return h.Form(h.Class("search"), h.Role("search"), h.Action(action),
+		h.Input(h.Type("search"), h.Name(name), h.Value(value), h.Placeholder(label), h.Aria("label", label), h.AutoCapitalize("none")),
+		h.Button(g.Text(button)),
 	)
 }

@@ -63,6 +63,19 @@ func oldest(counts model.Counts) string {
 	return span(time.Since(counts.Oldest), 1)
 }
 
+func timestamp(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
+
+// parseTime reads a time as the console shows it, or as RFC 3339. Without a zone it is UTC.
+func parseTime(typed string) (time.Time, error) {
+	text := strings.Replace(strings.TrimSpace(strings.TrimSuffix(strings.ToUpper(strings.TrimSpace(typed)), "UTC")), " ", "T", 1)
+	for _, format := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
+		if t, err := time.Parse(format, text); err == nil {
+			return t, nil
+		}
+	}
+	return time.Time{}, invalid("%.64q is not a time such as 2027-01-31 08:00", typed)
+}
+
 func relative(t time.Time) string {
 	if left := time.Until(t); left >= time.Second {
 		return "in " + span(left, 1)
@@ -81,6 +94,17 @@ func size(n int) string {
 	}
 	return plural(n, "byte")
 }
+
+var constantWords = map[string]string{
+	string(model.SimplifiedFormat): "the body alone", string(model.JSONFormat): "JSON envelope", string(model.XMLFormat): "XML envelope",
+	string(model.ExponentialRetry): "176 times over a day", string(model.BackoffRetry): "3 times within a minute",
+	string(model.WebhookSigning): "Standard Webhooks", string(model.MNSSigning): "MNS (RSA)",
+	string(model.Clustering): "shared among consumers", string(model.LiteSelective): "by Lite topic",
+	string(model.HTTPEndpoint): "HTTP", string(model.SMSEndpoint): "SMS",
+}
+
+// inWords spells one of a setting's choices for a reader.
+func inWords(choice string) string { return cmp.Or(constantWords[choice], choice) }
 
 func yesNo(yes bool) string {
 	if yes {

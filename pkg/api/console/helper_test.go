@@ -2,6 +2,7 @@ package console_test
 
 import (
 	"html"
+	"io"
 	"net/http"
 	"net/http/cookiejar"
 	"net/http/httptest"
@@ -113,18 +114,66 @@ func (b *browser) read(path string) string {
 // submit posts a form that must succeed, and returns the text of the page that it leads to.
 func (b *browser) submit(path string, fields ...string) string {
 	b.Helper()
-	page := b.post(path, fields...)
-	if page.status == http.StatusSeeOther {
-		return b.read(strings.TrimPrefix(page.header.Get("Location"), console.Prefix))
-	}
-	require.Equal(b, http.StatusOK, page.status, page.body)
-	return page.text()
+	return b.follow(b.post(path, fields...))
 }
 
 func (b *browser) backlog(ref model.Ref) []model.Delivery {
 	messages, _, err := b.Broker.Inspector.Browse(b.Context(), root, ref, inspect.MessagePage{})
 	require.NoError(b, err)
 	return messages
+}
+
+// open loads a form, and returns what a browser would post if it were left as it is.
+func (b *browser) open(path string) *openForm {
+	b.Helper()
+	page := b.get(path)
+	require.Equal(b, http.StatusOK, page.status, page.body)
+	return b.formIn(path, page)
+}
+
+func (b *browser) formIn(path string, page answer) *openForm {
+	_, main, _ := strings.Cut(page.body, "<main")
+	f := &openForm{b, path, url.Values{}}
+	for _, control := range controls {
+		for _, found := range control.FindAllStringSubmatch(main, -1) {
+			f.values.Set(found[1], html.UnescapeString(found[2]))
+		}
+	}
+	return f
+}
+
+var controls = []*regexp.Regexp{
+	regexp.MustCompile(`<input[^>]* name="([^"]+)"[^>]* value="([^"]*)"`),
+	regexp.MustCompile(`(?s)<textarea[^>]* name="([^"]+)"[^>]*>\n(.*?)</textarea>`),
+	regexp.MustCompile(`<select[^>]* name="([^"]+)"[^>]*>(?:<option value="[^"]*">[^<]*</option>)*<option value="([^"]*)" selected`),
+}
+
+// openForm is a form in a tab that stays open.
+type openForm struct {
+	*browser
+	path   string
+	values url.Values
+}
+
+// send changes fields, given as names and values in turn, and posts the form.
+func (f *openForm) send(fields ...string) answer {
+	for pair := range slices.Chunk(fields, 2) {
+		f.values.Set(pair[0], pair[1])
+	}
+	body := f.values.Encode()
+	return f.do(http.MethodPost, f.path, nil, func(r *http.Request) {
+		r.Body, r.ContentLength = io.NopCloser(strings.NewReader(body)), int64(len(body))
+	})
+}
+
+// follow returns the text of the page that an answer leads to.
+func (b *browser) follow(page answer) string {
+	b.Helper()
+	if page.status == http.StatusSeeOther {
+		return b.read(strings.TrimPrefix(page.header.Get("Location"), console.Prefix))
+	}
+	require.Equal(b, http.StatusOK, page.status, page.body)
+	return page.text()
 }
 
 // nextPage returns where a page's Next button leads, or "".

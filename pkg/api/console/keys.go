@@ -3,7 +3,9 @@ package console
 import (
 	"cmp"
 	"net/url"
+	"slices"
 	"strings"
+	"time"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -17,27 +19,56 @@ import (
 
 const keysPath = home + "keys"
 
+// findKeys returns the keys whose id, role, prefix, topic or account holds the text, in any letter case.
+func (c *call) findKeys(text, cursor string) (found []model.Key, next string, err error) {
+	text, limit := strings.ToLower(strings.TrimSpace(text)), model.MaxPage
+	if text == "" {
+		limit = listPageSize
+	}
+	keys, next, err := c.broker.Keys.List(c.Context(), c.who, broker.Page{After: cursor, Limit: limit})
+	return slices.DeleteFunc(keys, func(k model.Key) bool {
+		return !strings.Contains(strings.ToLower(strings.Join([]string{k.KeyID, string(k.Role), k.Prefix, k.Topic, k.Account}, " ")), text)
+	}), next, err
+}
+
 func keysPage(c *call) (*page, error) {
-	keys, next, err := c.broker.Keys.List(c.Context(), c.who, broker.Page{
-		Prefix: strings.TrimSpace(c.query.Get("q")), After: c.query.Get("cursor"), Limit: listPageSize,
-	})
-	type col = column[model.Key]
+	keys, next, err := c.findKeys(c.query.Get("q"), c.query.Get("cursor"))
+	none := "No keys yet."
+	if c.query.Get("q")+c.query.Get("cursor") != "" {
+		none = "No key matches."
+	}
 	return &page{title: "Keys", content: g.Group{
-		heading(h.H1(g.Text("Keys")), searchForm(c, "q", "Start of the id"), primaryButton(home+"new/key", "New key")),
-		orEmpty(len(keys), next, "No keys.", table(keys,
-			col{"Id", "", func(k model.Key) g.Node { return code(k.KeyID) }},
-			col{"Role", "", func(k model.Key) g.Node { return g.Text(string(k.Role)) }},
-			col{"Reaches", "", func(k model.Key) g.Node { return code(cmp.Or(k.Topic, k.Prefix+"*")) }},
-			col{"Account", "", func(k model.Key) g.Node { return g.Text(k.Account) }},
-			col{"Created", "", func(k model.Key) g.Node { return when(k.Created) }},
-			col{"Actions", "number", func(k model.Key) g.Node {
-				path := keysPath + "/" + url.PathEscape(k.KeyID)
-				return g.Group{link(path+"/edit", "Edit"), g.Text(" · "), link(path+"/delete", "Revoke")}
-			}},
-		)),
+		heading(h.H1(g.Text("Keys")), searchForm(c, "q", "Id, role, prefix or topic"), primaryButton(home+"new/key", "New key")),
+		orEmpty(len(keys), next, none, keysTable(keys)),
 		pager(c, next),
 		h.P(h.Small(g.Text("The root key is part of the server's configuration, and is not listed."))),
 	}}, err
+}
+
+func keysTable(keys []model.Key) g.Node {
+	type col = column[model.Key]
+	return table(keys,
+		col{"Id", "", func(k model.Key) g.Node { return code(k.KeyID) }},
+		col{"Role", "", func(k model.Key) g.Node { return g.Text(string(k.Role)) }},
+		col{"Reaches", "", func(k model.Key) g.Node { return code(cmp.Or(k.Topic, k.Prefix+"*")) }},
+		col{"Account", "", func(k model.Key) g.Node { return g.Text(k.Account) }},
+		col{"Created", "", func(k model.Key) g.Node { return when(k.Created) }},
+		col{"Expires", "", func(k model.Key) g.Node {
+			if k.ExpiresAt.IsZero() {
+				return muted("never")
+			}
+			return g.Group{when(k.ExpiresAt), g.If(k.Expired(time.Now()), h.Small(badge(warn, "Expired")))}
+		}},
+		col{"Actions", "number", func(k model.Key) g.Node {
+			path := keysPath + "/" + url.PathEscape(k.KeyID)
+			return g.Group{link(path+"/edit", "Edit"), g.Text(" · "), link(path+"/delete", "Revoke")}
+		}},
+	)
+}
+
+func (f *form) aboutKey(key *model.Key) *form {
+	f.subject, f.replaced = key.Serial+key.Created.Format(time.RFC3339Nano), "the key "+key.KeyID+" was revoked and made again"
+	return f
 }
 
 func keyForm(c *call) (*form, error) {
@@ -50,7 +81,8 @@ func keyForm(c *call) (*form, error) {
 		if err != nil {
 			return nil, err
 		}
-		now = key.Caller
+		now, f.edits = key.Caller, true
+		f.aboutKey(&key)
 	} else {
 		f.title, f.button = "New key", "Create"
 		f.fields = []field{{name: "id", label: "Id", value: now.KeyID, required: true, read: into(&now.KeyID)}}
@@ -63,18 +95,30 @@ func keyForm(c *call) (*form, error) {
 	shown.Account = &c.who.Account
 	addSettings(f, shown, &in, without...)
 	f.submit = func() (*page, error) {
-		if _, err := c.broker.Keys.Get(c.Context(), c.who, now.KeyID); id == "" && model.CodeOf(err) != model.NotFound {
-			return nil, cmp.Or(err, model.Errorf(model.AlreadyExists, "the key id %q is taken", now.KeyID))
+		// The console's own times end in UTC, which the API does not take.
+		if in.ExpiresAt != nil && *in.ExpiresAt != "" {
+			expiry, err := parseTime(*in.ExpiresAt)
+			if err != nil {
+				return nil, err
+			}
+			in.ExpiresAt = new(expiry.Format(time.RFC3339Nano))
 		}
-		grant, err := translate.Grant(now, &in)
-		if err != nil {
-			return nil, err
-		}
-		key, err := c.broker.Keys.Put(c.Context(), c.who, grant)
+		key, err := c.broker.Keys.Edit(c.Context(), c.who, now.KeyID, func(stored *model.Key) (model.Caller, error) {
+			switch {
+			case !f.edits && stored != nil:
+				return now, model.Errorf(model.AlreadyExists, "the key id %q is taken", now.KeyID)
+			case f.edits && (stored == nil || stored.Caller != now):
+				return now, model.Errorf(model.VersionConflict, "the key %q has just been changed", now.KeyID)
+			}
+			return translate.Grant(now, &in)
+		})
 		if key.Secret == "" {
 			return goTo(keysPath, "Saved."), err
 		}
-		return secretPage("Your new key", "", keysPath, fact("Access key id", code(key.KeyID)), fact("Secret", code(key.Secret))), err
+		return secretPage(shownOnce{
+			Title: "Your new key", KeyID: key.KeyID, Label: "Secret", Secret: key.Secret,
+			IfLost: "If you did not copy it, revoke the key " + key.KeyID + " and make another.",
+		}, keysPath), err
 	}
 	return f, nil
 }
@@ -85,10 +129,11 @@ func revokeForm(c *call) (*form, error) {
 	if key.KeyID == c.who.KeyID {
 		intro += " You are signed in with it, and will be signed out."
 	}
-	return &form{
+	f := &form{
 		title: "Revoke the key " + key.KeyID + "?", intro: intro, button: "Revoke", danger: true, back: keysPath,
 		submit: func() (*page, error) {
 			return goTo(keysPath, "Revoked the key %s.", key.KeyID), c.broker.Keys.Revoke(c.Context(), c.who, key.KeyID)
 		},
-	}, err
+	}
+	return f.aboutKey(&key), err
 }

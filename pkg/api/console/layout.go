@@ -5,7 +5,7 @@ import (
 	_ "embed"
 	"encoding/hex"
 	"net/http"
-	"time"
+	"strings"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -40,7 +40,8 @@ func (a *asset) ServeHTTP(w http.ResponseWriter, _ *http.Request) {
 	_, _ = w.Write(a.content) // a client that has gone cannot be told
 }
 
-func layout(c *call, p *page, notice string) g.Node {
+func layout(c *call, p *page, above notice) g.Node {
+	signedIn := c.who.KeyID != ""
 	return h.Doctype(h.HTML(h.Lang("en"),
 		h.Head(
 			h.Meta(h.Charset("utf-8")),
@@ -49,125 +50,53 @@ func layout(c *call, p *page, notice string) g.Node {
 			h.Link(h.Rel("stylesheet"), h.Href(styles.url())),
 			h.Link(h.Rel("icon"), h.Href(icon.url())),
 		),
-		h.Body(
+		h.Body(g.If(signedIn, h.Class("shell")),
 			h.A(h.Class("skip"), h.Href("#main"), g.Text("Skip to the content")),
-			h.Header(h.Class("top"), h.Div(
-				h.A(h.Class("brand"), h.Href(home), h.Img(h.Src(icon.url()), h.Alt("")), g.Text("kurir")),
-				g.Iff(c.who.KeyID != "", func() g.Node { return navigation(c) }),
-			)),
-			h.Main(h.ID("main"), g.If(notice != "", h.P(h.Class("note good"), h.Role("status"), g.Text(notice))), p.content),
+			h.A(h.Class("brand"), h.Href(home), h.Img(h.Src(icon.url()), h.Alt("")), g.Text("kurir")),
+			g.Iff(signedIn, func() g.Node { return g.Group{navigation(c), globalSearch(c), account(c)} }),
+			h.Main(h.ID("main"), g.If(above.Text != "", note(above)), p.content),
 		),
 	))
+}
+
+// section is an entry of the navigation. Its drawing is an SVG path in a square of 20.
+type section struct{ path, label, drawing string }
+
+func sections(c *call) []section {
+	all := []section{
+		{home, "Overview", "M3 3h6v8H3zM12 3h5v5h-5zM12 11h5v6h-5zM3 14h6v3H3z"},
+		{listPath(model.TopicKind), "Topics", "M2 10h6m0 0 4-6h6M8 10h10M8 10l4 6h6"},
+		{listPath(model.SubscriptionKind), "Subscriptions", "M17 3 3 8.5l5.5 3L11.5 17zM8.5 11.5 17 3"},
+		{listPath(model.GroupKind), "Groups", "M7.5 9a2.5 2.5 0 1 0 0-5 2.5 2.5 0 0 0 0 5M2 16c0-5 11-5 11 0M13 4c3 0 3 5 0 5M15 12c2 .5 3 2 3 4"},
+		{listPath(model.QueueKind), "Queues", "m10 3 7 3.5-7 3.5-7-3.5zM3 10l7 3.5 7-3.5M3 13.5 10 17l7-3.5"},
+		{jobsPath, "Jobs", "M10 17a7 7 0 1 0 0-14 7 7 0 0 0 0 14M10 6v4l3 2"},
+	}
+	if c.who.MayManageAccount() == nil {
+		all = append(all, section{keysPath, "Keys", "M6.5 17a3.5 3.5 0 1 0 0-7 3.5 3.5 0 0 0 0 7M9 11l8-8M14 6l2.5 2.5"})
+	}
+	return all
 }
 
 func navigation(c *call) g.Node {
 	current := c.URL.Path
 	if ref := c.ref(); ref.Name != "" {
 		current = listPath(ref.Kind)
+	} else if kind, isNew := strings.CutPrefix(current, newPath("")); isNew {
+		current = listPath(model.Kind(kind))
+	} else if strings.HasPrefix(current, keysPath) {
+		current = keysPath
 	}
-	links := g.Group{navLink(home, current, "Overview")}
-	for _, kind := range []model.Kind{model.QueueKind, model.TopicKind, model.SubscriptionKind, model.GroupKind} {
-		links = append(links, navLink(listPath(kind), current, capital(kind)+"s"))
-	}
+	return h.Nav(h.Class("sections"), h.Aria("label", "Sections"), g.Map(sections(c), func(s section) g.Node {
+		return h.A(h.Href(s.path), g.If(s.path == current, h.Aria("current", "page")),
+			h.SVG(g.Attr("viewBox", "0 0 20 20"), h.Aria("hidden", "true"), g.El("path", g.Attr("d", s.drawing))), g.Text(s.label))
+	}))
+}
+
+func account(c *call) g.Node {
 	role := string(c.who.Role)
 	if c.who.Prefix != "" {
 		role += " of " + c.who.Prefix + "*"
 	}
-	return g.Group{
-		h.Nav(h.Aria("label", "Sections"), links, g.If(c.who.MayManageAccount() == nil, navLink(keysPath, current, "Keys"))),
-		postForm(c, home+"sign-out",
-			h.Span(h.Class("muted"), h.Title("Account "+c.who.Account), g.Text(c.who.KeyID+" · "+role)), h.Button(g.Text("Sign out"))),
-	}
-}
-
-func navLink(path, current, label string, after ...g.Node) g.Node {
-	return h.A(h.Href(path), g.If(path == current, h.Aria("current", "page")), g.Text(label), g.Group(after))
-}
-
-func link(path, label string) g.Node { return h.A(h.Href(path), g.Text(label)) }
-
-func button(path, label string) g.Node { return h.A(h.Class("button"), h.Href(path), g.Text(label)) }
-
-func primaryButton(path, label string) g.Node {
-	return h.A(h.Class("button primary"), h.Href(path), g.Text(label))
-}
-
-func alert(err *model.Error) g.Node {
-	return h.P(h.Class("note bad"), h.Role("alert"), g.Text(capital(err.Message)+"."))
-}
-
-func muted(text string) g.Node { return h.Span(h.Class("muted"), g.Text(text)) }
-
-func code(text string) g.Node { return h.Code(g.Text(text)) }
-
-func badge(tone, text string) g.Node { return h.Span(h.Class("badge "+tone), g.Text(text)) }
-
-func when(t time.Time) g.Node {
-	stamp := t.UTC().Format(time.RFC3339)
-	return h.Time(h.DateTime(stamp), h.Title(stamp), g.Text(relative(t)))
-}
-
-// verbatim shows text as it is. HTML would drop a line break that starts it.
-func verbatim(text string) g.Node { return h.Pre(h.TabIndex("0"), g.Text("\n"+text)) }
-
-func heading(title g.Node, actions ...g.Node) g.Node {
-	return h.Div(h.Class("heading"), title, h.Div(h.Class("actions"), g.Group(actions)))
-}
-
-func empty(text string) g.Node { return h.P(h.Class("card empty"), g.Text(text)) }
-
-func tile(label, value, detail string) g.Node {
-	return h.Div(h.Class("card tile"), muted(label), h.Strong(g.Text(value)), h.Small(g.Text(detail)))
-}
-
-func fact(label string, value ...g.Node) g.Node { return h.Div(h.Dt(g.Text(label)), h.Dd(value...)) }
-
-func textFact(label, value string) g.Node { return fact(label, g.Text(value)) }
-
-// column is one column of a table of T. Its class is empty, "number" or "wide".
-type column[T any] struct {
-	title, class string
-	cell         func(T) g.Node
-}
-
-func table[T any](rows []T, columns ...column[T]) g.Node {
-	return h.Table(h.Class("card"),
-		h.THead(h.Tr(g.Map(columns, func(col column[T]) g.Node { return h.Th(h.Scope("col"), h.Class(col.class), g.Text(col.title)) }))),
-		h.TBody(g.Map(rows, func(row T) g.Node {
-			// A narrow screen has no heading row, and shows each cell's label instead.
-			return h.Tr(g.Map(columns, func(col column[T]) g.Node {
-				return h.Td(h.Class(col.class), h.Data("label", col.title), h.Div(col.cell(row)))
-			}))
-		})),
-	)
-}
-
-func pager(c *call, next string) g.Node {
-	first := c.query.Get("cursor") == ""
-	return g.If(!first || next != "", h.Nav(h.Class("actions pager"), h.Aria("label", "Pages"),
-		g.If(!first, button(c.changed("cursor", ""), "First page")),
-		g.If(next != "", button(c.changed("cursor", next), "Next page")),
-	))
-}
-
-// orEmpty returns the content of a page of n items, or says why there is none.
-func orEmpty(n int, next, none string, content g.Node) g.Node {
-	switch {
-	case n > 0:
-		return content
-	case next != "":
-		return empty("Nothing so far. Not everything has been looked at: the next page goes on.")
-	default:
-		return empty(none)
-	}
-}
-
-// secretPage shows a secret in the answer to the form that made it, the only place where it appears.
-func secretPage(title, use, next string, facts ...g.Node) *page {
-	return &page{title: title, content: h.Div(h.Class("card narrow"),
-		h.H1(g.Text(title)),
-		h.P(h.Class("note warn"), g.Text("Copy the secret now: it is not shown again. "+use)),
-		h.Dl(h.Class("secret"), g.Group(facts)),
-		h.Div(h.Class("actions"), primaryButton(next, "Done")),
-	)}
+	return postForm(c, signOutPath, h.Class("account"),
+		h.Span(h.Class("muted"), h.Title("Account "+c.who.Account), g.Text(c.who.KeyID+" · "+role)), h.Button(g.Text("Sign out")))
 }

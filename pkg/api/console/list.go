@@ -37,14 +37,27 @@ func countCell(counts model.Counts) g.Node {
 	return g.Text(total(counts))
 }
 
-// standingsTable lists resources of one kind. WithTopic adds the topic that each belongs to.
-func standingsTable(kind model.Kind, standings []inspect.Standing, withTopic bool) g.Node {
-	var rows []*inspect.Standing
+// resourceCell names a resource among those of other kinds.
+func resourceCell(ref model.Ref) g.Node {
+	where := capital(ref.Kind)
+	if ref.Topic != "" {
+		where += " on " + ref.Topic
+	}
+	return g.Group{h.A(h.Class("name"), h.Href(pathOf(ref)), g.Text(ref.Name)), h.Small(g.Text(where))}
+}
+
+func ofKind(kind model.Kind, standings []inspect.Standing) (rows []*inspect.Standing) {
 	for i := range standings {
 		if standings[i].Ref.Kind == kind {
 			rows = append(rows, &standings[i])
 		}
 	}
+	return rows
+}
+
+// standingsTable lists resources of one kind. WithTopic adds the topic that each belongs to.
+func standingsTable(kind model.Kind, standings []inspect.Standing, withTopic bool) g.Node {
+	rows := ofKind(kind, standings)
 	if len(rows) == 0 {
 		return empty("No " + string(kind) + "s.")
 	}

@@ -22,6 +22,7 @@ const (
 
 	propertySeparator = "="
 	idParameter       = "id"
+	tickedForm        = "ticked"
 )
 
 func (c *call) messagePage() inspect.MessagePage {
@@ -34,51 +35,63 @@ func messagesPage(dead bool) func(*call) (*page, error) {
 			ref, wanted := s.Ref, c.messagePage()
 			ref.Dead = dead
 			messages, next, err := c.broker.Inspector.Browse(c.Context(), c.who, ref, wanted)
-			path, manages := pathOf(ref), len(messages) > 0 && c.may(model.Manage, ref)
-
 			var cards g.Group
 			for i := range messages {
-				cards = append(cards, messageCard(c, ref, &messages[i], wanted.MessageID != "" && i == 0))
+				cards = append(cards, messageCard(c, s, ref, &messages[i], wanted.MessageID != "" && i == 0))
 			}
-			var list, actions g.Node = cards, button(path+"/purge", "Purge")
+			var list, actions g.Node = cards, nil
+			if len(messages) > 0 && c.may(model.Manage, ref) {
+				list = postForm(c, pathOf(ref)+"/purge-ticked", h.ID(tickedForm), g.If(dead, hidden("dead", "yes")), cards)
+				actions = listActions(ref, wanted.MessageID != "")
+			}
 			none := "The backlog is empty."
-			if dead {
-				none, actions = "No dead letters.", g.Group{
-					button(path+"/purge-dead-letters", "Purge"), h.Button(h.FormAttr("chosen"), g.Text("Redrive ticked")), redriveAll(c, ref),
-				}
-				list = postForm(c, path+"/redrive", h.ID("chosen"), cards)
-			}
 			if wanted.MessageID != "" {
 				none = "No message with this id is here."
+			} else if dead {
+				none = "No dead letters."
 			}
 			return g.Group{
-				heading(searchForm(c, idParameter, "Message id"), g.If(manages, actions)),
+				heading(searchForm(c, idParameter, "Message id"), actions),
 				orEmpty(len(messages), next, none, list), pager(c, next),
 			}, err
 		})
 	}
 }
 
-func messageCard(c *call, ref model.Ref, m *model.Delivery, whole bool) g.Node {
+// listActions leaves out what acts on all messages while a search shows only some.
+func listActions(ref model.Ref, searched bool) g.Node {
+	path := pathOf(ref)
+	ticked := func(action, style, label string) g.Node {
+		return h.Button(h.Class(style), h.FormAttr(tickedForm), h.FormAction(path+action), g.Text(label))
+	}
+	return g.Group{
+		ticked("/purge-ticked", "risky", "Delete ticked"),
+		g.If(!searched, h.A(h.Class("button risky"), h.Href(purgePath(ref)), g.Text("Purge"))),
+		g.If(!ref.Dead && ref.Kind == model.SubscriptionKind, ticked("/retry", "", "Retry ticked")),
+		g.If(ref.Dead, g.Group{ticked("/redrive", "", "Redrive ticked"), g.If(!searched, primaryButton(path+"/redrive", "Redrive all"))}),
+	}
+}
+
+func messageCard(c *call, s *inspect.Standing, ref model.Ref, m *model.Delivery, whole bool) g.Node {
 	limit := listedBodyBytes
 	if whole {
 		limit = singleBodyBytes
 	}
 	title := code(m.ID)
-	if ref.Dead && c.may(model.Manage, ref) {
-		title = h.Label(h.Input(h.Type("checkbox"), h.Name("id"), h.Value(m.ID)), title)
+	if c.may(model.Manage, ref) {
+		title = h.Label(h.Input(h.Type("checkbox"), h.Name(idParameter), h.Value(m.ID), g.If(whole, h.Checked())), title)
 	}
 	body, remark := bodyText(m.Body, limit)
 	optional := func(label, value string) g.Node { return g.If(value != "", textFact(label, value)) }
 	metadata := metadataText(&m.Content)
 	return h.Article(h.Class("card message"),
-		h.Header(title, g.If(!ref.Dead, badge("idle", stateNames[m.State])),
+		h.Header(title, g.If(!ref.Dead, badge(idle, stateName(s, m.State))),
 			g.If(ref.Kind == model.SubscriptionKind, link(withParameter(pathOf(ref)+"/attempts", idParameter, m.ID), "Its failed pushes"))),
 		g.Iff(m.Origin != nil, func() g.Node {
 			return h.P(h.Class("note warn"), g.Text("Given up by "+m.Origin.Name+" "), when(m.Origin.At),
 				g.Text(", after "+plural(m.Origin.Attempts, "attempt")+": "+m.Origin.Reason))
 		}),
-		h.Dl(fact("Sent", when(m.Sent)), g.If(m.State != model.Active, fact("Due", when(m.Visible))), fact("Expires", when(m.Expires)),
+		h.Dl(fact("Sent", when(m.Sent)), g.If(m.State != model.Active, fact("Due", whenAndAgo(m.Visible))), fact("Expires", when(m.Expires)),
 			g.If(m.Attempts > 0, textFact("Attempts", number(m.Attempts))),
 			g.If(m.Priority != model.DefaultPriority, textFact("Priority", number(m.Priority))),
 			optional("Tag", m.Tag), optional("Order key", m.OrderKey), optional("Lite topic", m.LiteTopic),
@@ -89,7 +102,9 @@ func messageCard(c *call, ref model.Ref, m *model.Delivery, whole bool) g.Node {
 	)
 }
 
-var stateNames = map[model.State]string{model.Active: "Ready", model.Inactive: "In flight or retrying", model.Delayed: "Delayed"}
+func stateName(s *inspect.Standing, state model.State) string {
+	return map[model.State]string{model.Active: readyLabel(s), model.Inactive: "In flight or retrying", model.Delayed: "Delayed"}[state]
+}
 
 // bodyText returns up to limit bytes of a body in a form that a page can show, and says what was done to it.
 func bodyText(body []byte, limit int) (text, remark string) {
@@ -131,7 +146,7 @@ func attemptsPage(c *call) (*page, error) {
 				}},
 				col{"Next try", "", func(a model.Attempt) g.Node {
 					if a.NextTry.IsZero() {
-						return badge("warn", "Gave up")
+						return badge(warn, "Gave up")
 					}
 					return when(a.NextTry)
 				}},

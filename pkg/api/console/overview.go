@@ -24,6 +24,7 @@ func overview(c *call) (*page, error) {
 	if err != nil {
 		return nil, err
 	}
+	jobs, err := jobsOf(c, model.Ref{})
 	var troubled []*inspect.Standing
 	var backlog, dead model.Counts
 	kinds, paused := map[model.Kind]int{}, 0
@@ -43,9 +44,10 @@ func overview(c *call) (*page, error) {
 		return cmp.Or(cmp.Compare(a.Troubles[0], b.Troubles[0]), cmp.Compare(b.Backlog.Total()+b.Dead.Total(), a.Backlog.Total()+a.Dead.Total()))
 	})
 	return &page{title: "Overview", content: g.Group{
-		heading(h.H1(g.Text("Overview")), h.Small(g.Text(time.Now().UTC().Format(time.TimeOnly)+" UTC")), button(c.URL.RequestURI(), "Refresh")),
+		heading(h.H1(g.Text("Overview")), h.Small(when(time.Now())), button(c.URL.RequestURI(), "Refresh")),
 		coverage(c, len(standings), next),
 		troubleList(c, troubled, len(standings), cursor != "" || next != ""),
+		jobs,
 		h.H2(g.Text("Totals")),
 		h.Div(h.Class("tiles"),
 			tile("Backlog", total(backlog), "not yet delivered"),
@@ -54,23 +56,23 @@ func overview(c *call) (*page, error) {
 			tile("Queues", number(kinds[model.QueueKind]), "and "+plural(kinds[model.GroupKind], "group")),
 		),
 		charts(c),
-	}}, nil
+	}}, err
 }
 
 // coverage warns that a page which usually shows everything does not.
-func coverage(c *call, surveyed int, next string) g.Node {
+func coverage(c *call, covered int, next string) g.Node {
 	return g.If(c.query.Get("cursor") != "" || next != "", h.Div(h.Class("note warn"),
-		h.P(g.Text("This page covers only "+plural(surveyed, "resource")+", to bound its cost. "+
+		h.P(g.Text("This page covers only "+plural(covered, "resource")+", to bound its cost. "+
 			"It says nothing of the others; those are on the other pages, or a search away.")),
 		pager(c, next)))
 }
 
-func troubleList(c *call, troubled []*inspect.Standing, surveyed int, partial bool) g.Node {
+func troubleList(c *call, troubled []*inspect.Standing, covered int, partial bool) g.Node {
 	switch {
 	case len(troubled) > 0:
 	case partial:
 		return empty("No trouble among the resources on this page.")
-	case surveyed == 0:
+	case covered == 0:
 		return h.Div(h.Class("card empty"), h.P(g.Text("There are no queues, subscriptions or groups yet.")),
 			g.If(c.who.Role == model.Admin, h.Div(h.Class("actions"),
 				primaryButton(newPath(model.QueueKind), "New queue"), button(newPath(model.TopicKind), "New topic"))))
@@ -82,15 +84,9 @@ func troubleList(c *call, troubled []*inspect.Standing, surveyed int, partial bo
 	skip = min(max(skip, 0), len(troubled)-1)
 	end := min(skip+troublePage, len(troubled))
 	return g.Group{
-		h.H2(g.Text("Needs attention "), badge("bad", number(len(troubled)))),
+		h.H2(g.Text("Needs attention "), badge(bad, number(len(troubled)))),
 		table(troubled[skip:end],
-			standingColumn{"Resource", "", func(s *inspect.Standing) g.Node {
-				where := capital(s.Ref.Kind)
-				if s.Ref.Topic != "" {
-					where += " on " + s.Ref.Topic
-				}
-				return g.Group{nameLink(s), h.Small(g.Text(where))}
-			}},
+			standingColumn{"Resource", "", func(s *inspect.Standing) g.Node { return resourceCell(s.Ref) }},
 			standingColumn{"Trouble", "wide", func(s *inspect.Standing) g.Node {
 				return g.Group{stateBadges(s), h.Small(g.Text(clip(cause(s, s.Troubles[0]), maxCellBytes)))}
 			}},

@@ -32,14 +32,15 @@ func resourceButtons(c *call, s *inspect.Standing) g.Node {
 	path := pathOf(s.Ref)
 	var pause g.Node
 	if s.Subscription != nil && s.Subscription.Paused {
-		pause = postForm(c, path+"/resume", h.Button(h.Class("primary"), g.Text("Resume")))
+		pause = actionButton(c, path+"/resume", "primary", "Resume")
 	} else if s.Subscription != nil {
-		pause = postForm(c, path+"/pause", h.Button(g.Text("Pause")))
+		pause = actionButton(c, path+"/pause", "", "Pause")
 	}
 	return g.Group{
 		g.If(s.Ref.Topic == "" && c.may(model.Produce, s.Ref), primaryButton(path+"/send", sendVerb(s.Ref)+" a message")),
 		g.If(c.may(model.Manage, s.Ref), g.Group{
-			pause, g.If(s.Ref.Topic != "", button(path+"/replay", "Replay")), button(path+"/edit", "Edit"), button(path+"/delete", "Delete"),
+			pause, g.If(s.Ref.Topic != "", button(path+"/replay-range", "Replay")), button(path+"/edit", "Edit"),
+			h.A(h.Class("button risky"), h.Href(path+"/delete"), g.Text("Delete")),
 		}),
 	}
 }
@@ -50,12 +51,14 @@ func tabs(c *call, s *inspect.Standing) g.Node {
 	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"),
 		navLink(path, current, "Status"),
 		g.If(c.may(model.Consume, s.Ref), g.Group{
-			navLink(path+"/messages", current, "Backlog ", badge("idle", total(s.Backlog))),
-			navLink(path+"/dead-letters", current, "Dead letters ", badge("idle", total(s.Dead))),
+			navLink(path+"/messages", current, "Backlog ", tabCount(s.Backlog)),
+			navLink(path+"/dead-letters", current, "Dead letters ", tabCount(s.Dead)),
 		}),
 		g.If(s.Subscription != nil, navLink(path+"/attempts", current, "Failed pushes")),
 	)
 }
+
+func tabCount(counts model.Counts) g.Node { return h.Span(h.Class("count"), g.Text(total(counts))) }
 
 func statusPage(c *call) (*page, error) {
 	return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
@@ -64,17 +67,28 @@ func statusPage(c *call) (*page, error) {
 			children, err := topicChildren(c, s.Ref)
 			return g.Group{children, settings}, err
 		}
+		jobs, err := jobsOf(c, s.Ref)
 		return g.Group{
 			g.Map(notable(s), func(trouble inspect.Trouble) g.Node { return troublePanel(c, s, trouble) }),
+			jobs,
 			h.Div(h.Class("tiles"),
-				tile("Ready", about(s.Backlog)+number(s.Backlog.Active), "and "+number(s.Backlog.Delayed)+" delayed"),
+				tile(readyLabel(s), about(s.Backlog)+number(s.Backlog.Active), "and "+number(s.Backlog.Delayed)+" delayed"),
 				tile("In flight", about(s.Backlog)+number(s.Backlog.Inactive), "or awaiting a retry"),
-				tile("Oldest", oldest(s.Backlog), "since it was sent"),
+				tile("Oldest", oldest(s.Backlog), "since it became due"),
 				tile("Dead letters", total(s.Dead), "kept for a redrive"),
 			),
+			g.If(s.Backlog.Expired > 0, note(notice{warn, "Since the last purge, " + plural(s.Backlog.Expired, "message") + " expired here before being delivered."})),
 			settings,
-		}, nil
+		}, err
 	})
+}
+
+// readyLabel names the messages that are due.
+func readyLabel(s *inspect.Standing) string {
+	if s.Subscription != nil && s.Subscription.Paused {
+		return "Held by the pause"
+	}
+	return "Ready"
 }
 
 func topicChildren(c *call, topic model.Ref) (g.Node, error) {
@@ -130,10 +144,10 @@ func subscriptionFacts(c *call, s *inspect.Standing) g.Node {
 	return g.Group{
 		settingFacts(translate.Subscription(sub).SubscriptionSettings, map[string]g.Node{
 			"endpoint": fact("Endpoint", h.Class("long"), code(sub.Endpoint)),
-			"signing": fact("Signing", g.Text(string(sub.Signing)), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
+			"signing": fact("Signing", g.Text(inWords(string(sub.Signing))), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
 				h.Small(link(pathOf(s.Ref)+"/rotate-secret", "Rotate the secret")))),
 		}),
-		textFact("Breaker", string(s.Health.Breaker)), fact("Changed", when(sub.Modified)),
+		fact("Changed", when(sub.Modified)),
 	}
 }
 

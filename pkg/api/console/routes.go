@@ -42,6 +42,8 @@ func Routes() []Route {
 
 type route struct {
 	Route
+	// asks says that a GET of the same path shows the form.
+	asks     bool
 	maxBytes int64
 	handle   func(*call) (*page, error)
 }
@@ -54,7 +56,7 @@ func (r *route) allows(c *call) error {
 	case r.Needs != "" && c.who.Role == model.Subscriber:
 		return r.allowsSubscriber(c)
 	case r.Needs != "":
-		return c.who.May(r.Needs, cmp.Or(owner(c.ref()), c.who.Prefix))
+		return c.who.May(r.Needs, cmp.Or(c.ref().Guarded(), c.who.Prefix))
 	default:
 		return nil
 	}
@@ -70,14 +72,8 @@ func post(path string, needs model.Action, handle func(*call) (*page, error)) []
 
 // ask returns the routes that show a form and take it.
 func ask(path string, needs model.Action, build func(*call) (*form, error)) []route {
-	handle := func(c *call) (*page, error) {
-		f, err := build(c)
-		if err != nil {
-			return nil, err
-		}
-		return f.serve(c), nil
-	}
-	return append(get(path, needs, handle), post(path, needs, handle)...)
+	handle := func(c *call) (*page, error) { return serveForm(c, build) }
+	return with(func(r *route) { r.asks = true }, get(path, needs, handle), post(path, needs, handle))
 }
 
 func with(edit func(*route), groups ...[]route) []route {
@@ -98,7 +94,8 @@ func routes() []route {
 	return slices.Concat(
 		with(func(r *route) { r.Open, r.maxBytes = true, maxSignInBytes }, ask("/sign-in", "", signInForm), ask("/portal", "", portalForm)),
 		post("/sign-out", model.Inspect, signOut),
-		get("/", model.Inspect, overview),
+		get("/", model.Inspect, overview), get("/search", model.Inspect, searchPage),
+		get("/jobs", model.Inspect, jobsPage), post("/jobs/stop", model.Manage, stopJob),
 
 		resourceRoutes(model.QueueKind, queue, queueForm), backlogRoutes(queue),
 		resourceRoutes(model.TopicKind, topic, topicForm),
@@ -107,7 +104,8 @@ func routes() []route {
 
 		with(func(r *route) { r.maxBytes = maxSendBytes },
 			ask(queue+"/send", model.Produce, sendForm), ask(topic+"/send", model.Produce, sendForm)),
-		ask(subscription+"/replay", model.Manage, replayForm), ask(group+"/replay", model.Manage, replayForm),
+		replayRoutes(subscription), replayRoutes(group),
+		post(subscription+"/retry", model.Manage, retry),
 		get(subscription+"/attempts", model.Inspect, attemptsPage),
 		post(subscription+"/pause", model.Manage, setPaused(true)),
 		post(subscription+"/resume", model.Manage, setPaused(false)),
@@ -133,9 +131,18 @@ func backlogRoutes(path string) []route {
 	return slices.Concat(
 		get(path+"/messages", model.Consume, messagesPage(false)),
 		get(path+"/dead-letters", model.Consume, messagesPage(true)),
-		post(path+"/redrive", model.Manage, redrive),
+		ask(path+"/redrive", model.Manage, redriveForm),
+		post(path+"/purge-ticked", model.Manage, purgeTicked),
 		ask(path+"/purge", model.Manage, purgeForm(false)),
 		ask(path+"/purge-dead-letters", model.Manage, purgeForm(true)),
+	)
+}
+
+func replayRoutes(path string) []route {
+	return slices.Concat(
+		get(path+"/replay-range", model.Manage, replayRangePage),
+		ask(path+"/replay", model.Manage, replayForm),
+		post(path+"/resend", model.Manage, resend),
 	)
 }
 
@@ -153,9 +160,6 @@ func (c *call) ref() model.Ref {
 	}
 	return model.QueueRef(c.PathValue("queue"))
 }
-
-// owner returns the name that a key's prefix must reach.
-func owner(ref model.Ref) string { return cmp.Or(ref.Topic, ref.Name) }
 
 func (c *call) may(action model.Action, ref model.Ref) bool {
 	return c.who.MayOn(action, ref) == nil

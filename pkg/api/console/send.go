@@ -49,8 +49,14 @@ func sendForm(c *call) (*form, error) {
 	} else {
 		f.more = append(f.more, field{name: "orderKey", label: "Order key", hint: "Messages with the same key leave in order.", read: into(&in.OrderKey)})
 	}
+	f.about(ref, metaOf(&s))
 	f.submit = func() (_ *page, err error) {
-		if in.Priority = *priority; encoding != nil {
+		// A draft takes 0 for a priority that was not given.
+		if err := model.InRange("the priority", *priority, model.HighestPriority, model.LowestPriority); err != nil {
+			return nil, err
+		}
+		in.Priority = *priority
+		if encoding != nil {
 			if in.BodyBase64, err = base64.StdEncoding.DecodeString(strings.TrimSpace(in.Body)); err != nil {
 				return nil, invalid("the body is not base64: %v", err)
 			}
@@ -65,7 +71,7 @@ func sendForm(c *call) (*form, error) {
 			return nil, err
 		}
 		if sent[0].Duplicate {
-			return goTo(pathOf(ref), "Nothing new was stored: the deduplication id belongs to message %s.", sent[0].ID), nil
+			return goTo(pathOf(ref), "Nothing new was stored: the deduplication id belongs to message %s.", sent[0].ID).warning(), nil
 		}
 		return goTo(pathOf(ref), "Stored message %s.", sent[0].ID), nil
 	}

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"crypto/hmac"
 	"crypto/rand"
 	"crypto/sha256"
@@ -12,6 +13,8 @@ import (
 	"strings"
 	"time"
 
+	g "maragu.dev/gomponents"
+
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
@@ -19,11 +22,16 @@ import (
 const (
 	sessionLife = 12 * time.Hour
 	noticeLife  = time.Minute
+	// maxNoticeBytes leaves a notice room in a cookie.
+	maxNoticeBytes = 2000
 
 	sessionCookie = "kurir_session"
 	visitCookie   = "kurir_visit"
 	noticeCookie  = "kurir_notice"
 	tokenField    = "token"
+
+	// unsentParameter tells the sign-in page that a form was turned away.
+	unsentParameter = "unsent"
 )
 
 var errSignedOut = model.Errorf(model.Unauthenticated, "sign in first")
@@ -31,7 +39,9 @@ var errSignedOut = model.Errorf(model.Unauthenticated, "sign in first")
 // session is who is signed in. Who is zero on the sign-in page.
 type session struct {
 	who model.Caller
-	// token must come back with every form.
+	// nonce tells this session from others of the same key.
+	nonce string
+	// token is new on each page, and must come back with its forms.
 	token string
 	// signingKey is shared by all instances.
 	signingKey []byte
@@ -83,8 +93,26 @@ func (c *call) resume() error {
 	if !hmac.Equal([]byte(signature), []byte(c.sign(sessionCookie, id, expiry, nonce, key.Secret))) {
 		return errSignedOut
 	}
-	c.who, c.token = key.Caller, c.sign(tokenField, nonce)
+	if ended, err := c.broker.Once.Result(c.Context(), signedOutKey(nonce)); ended != nil || err != nil {
+		return cmp.Or(err, errSignedOut)
+	}
+	c.who, c.nonce = key.Caller, nonce
+	c.token = c.tokenOf(rand.Text())
 	return nil
+}
+
+func signedOutKey(nonce string) string { return "signed-out/" + nonce }
+
+func (s *session) tokenOf(page string) string { return page + "." + s.sign(tokenField, s.nonce, page) }
+
+// issued reports whether a page of this session or visit had the token.
+func (s *session) issued(token string) bool {
+	want := s.token
+	if s.nonce != "" {
+		page, _, _ := strings.Cut(token, ".")
+		want = s.tokenOf(page)
+	}
+	return hmac.Equal([]byte(token), []byte(want))
 }
 
 // visit gives the sign-in form a token, which a cookie must repeat.
@@ -95,24 +123,25 @@ func (c *call) visit() {
 	}
 }
 
-func (c *call) leaveNotice(notice string) {
-	if notice != "" {
-		text := base64.RawURLEncoding.EncodeToString([]byte(notice))
-		c.setCookie(noticeCookie, text+"."+c.sign(noticeCookie, c.token, text), noticeLife)
+func (c *call) leaveNotice(n notice) {
+	if n.Text != "" {
+		text := base64.RawURLEncoding.EncodeToString([]byte(string(n.Tone) + " " + clip(n.Text, maxNoticeBytes)))
+		c.setCookie(noticeCookie, text+"."+c.sign(noticeCookie, c.nonce, text), noticeLife)
 	}
 }
 
-func (c *call) takeNotice() string {
+func (c *call) takeNotice() notice {
 	text, signature, found := strings.Cut(c.cookie(noticeCookie), ".")
 	if !found || c.who.KeyID == "" {
-		return ""
+		return notice{}
 	}
 	c.setCookie(noticeCookie, "", -time.Second)
-	if !hmac.Equal([]byte(signature), []byte(c.sign(noticeCookie, c.token, text))) {
-		return ""
+	if !hmac.Equal([]byte(signature), []byte(c.sign(noticeCookie, c.nonce, text))) {
+		return notice{}
 	}
-	notice, _ := base64.RawURLEncoding.DecodeString(text) // it is signed, so we encoded it
-	return string(notice)
+	decoded, _ := base64.RawURLEncoding.DecodeString(text) // it is signed, so we encoded it
+	shade, words, _ := strings.Cut(string(decoded), " ")
+	return notice{tone(shade), words}
 }
 
 func (c *call) cookie(name string) string {
@@ -132,11 +161,27 @@ func (c *call) setCookie(name, value string, life time.Duration) {
 	})
 }
 
-func askToSignIn(c *call) *page {
-	if c.Method != http.MethodGet || c.URL.RequestURI() == home {
-		return &page{redirect: signInPath}
+func askToSignIn(c *call, route route) *page {
+	next := url.Values{"next": {c.URL.RequestURI()}}
+	if c.URL.RequestURI() == home || c.URL.Path == signOutPath {
+		return redirect(signInPath)
 	}
-	return &page{redirect: withParameter(signInPath, "next", c.URL.RequestURI())}
+	if c.Method == http.MethodPost {
+		next.Set(unsentParameter, "1")
+		if !route.asks {
+			next.Set("next", c.originOr(home))
+		}
+	}
+	return redirect(signInPath + "?" + next.Encode())
+}
+
+// originOr returns the page whose button made this request, or fallback if that is unknown.
+func (c *call) originOr(fallback string) string {
+	from, err := url.Parse(c.Referer())
+	if err != nil || destination(from.RequestURI()) == home && from.Path != home {
+		return fallback
+	}
+	return destination(from.RequestURI())
 }
 
 // destination returns next if that is a page of the console, and else the overview.
@@ -152,17 +197,22 @@ func signInForm(c *call) (*form, error) {
 	var id, secret string
 	return &form{
 		title: "Sign in", button: "Sign in", intro: "Use an access key. You can do here what the key can do.",
+		detail: g.If(c.query.Has(unsentParameter), note(notice{warn, "Your session had ended, so the form that you sent was not acted on. Sign in, and send it again."})),
 		fields: []field{
 			{name: "id", label: "Access key id", required: true, autocomplete: "username", read: into(&id)},
 			{name: "secret", label: "Secret", required: true, autocomplete: "current-password", input: passwordInput, read: into(&secret)},
 		},
 		submit: func() (*page, error) {
-			return &page{redirect: destination(c.query.Get("next"))}, c.begin(id, secret)
+			return redirect(destination(c.query.Get("next"))), c.begin(id, secret)
 		},
 	}, nil
 }
 
+// signOut also voids the copies of the cookie.
 func signOut(c *call) (*page, error) {
+	if err := c.broker.Once.Put(c.Context(), signedOutKey(c.nonce), sessionLife, []byte{}); err != nil {
+		return nil, err
+	}
 	c.setCookie(sessionCookie, "", -time.Second)
-	return &page{redirect: signInPath}, nil
+	return redirect(signInPath), nil
 }

@@ -2,10 +2,12 @@ package console
 
 import (
 	"cmp"
+	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -21,12 +23,15 @@ type editor struct {
 
 func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	if ref := c.ref(); ref.Name != "" {
-		e = &editor{ref: ref, mode: broker.Update, form: form{title: "Edit " + named(ref), button: "Save", back: pathOf(ref)}}
-		e.old, err = c.broker.Inspector.Standing(c.Context(), c.who, ref)
+		e = &editor{ref: ref, form: form{title: "Edit " + named(ref), button: "Save", back: pathOf(ref), edits: true}}
+		if e.old, err = c.broker.Inspector.Standing(c.Context(), c.who, ref); err == nil {
+			e.mode = resource.IfVersion(metaOf(&e.old).Version())
+			e.about(ref, metaOf(&e.old))
+		}
 		return e, err
 	}
 	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: "New " + string(kind), button: "Create", back: listPath(kind)}}
-	name := field{name: "name", label: "Name", hint: "Letters, digits, - and _.", required: true, read: into(&e.ref.Name)}
+	name := field{name: "name", label: "Name", hint: "A-Z, a-z, 0-9, - and _.", required: true, read: into(&e.ref.Name)}
 	if kind == model.SubscriptionKind || kind == model.GroupKind {
 		e.ref.Topic = c.query.Get("topic")
 		e.fields = []field{{name: "topic", label: "Topic", value: e.ref.Topic, required: true, read: into(&e.ref.Topic)}}
@@ -37,9 +42,22 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	return e, nil
 }
 
+func metaOf(s *inspect.Standing) *model.Meta {
+	switch {
+	case s.Queue != nil:
+		return &s.Queue.Meta
+	case s.Subscription != nil:
+		return &s.Subscription.Meta
+	case s.Group != nil:
+		return &s.Group.Meta
+	default:
+		return &s.Topic.Meta
+	}
+}
+
 func named(ref model.Ref) string { return string(ref.Kind) + " " + ref.Name }
 
-func (e *editor) creating() bool { return e.mode == broker.Create }
+func (e *editor) creating() bool { return !e.edits }
 
 // saved answers a Put.
 func (e *editor) saved(created bool, err error) (*page, error) {
@@ -97,6 +115,10 @@ func subscriptionForm(c *call) (*form, error) {
 			Topic: e.ref.Topic, Name: e.ref.Name, Mode: e.mode,
 			Defaults: model.WebhookSubscriptionDefaults(), Edit: translate.EditSubscription(&in),
 		})
+		if model.CodeOf(err) == model.InvalidEndpoint && in.Endpoint != nil && in.Type == nil && (e.creating() || now.Type == model.HTTPEndpoint) &&
+			!strings.Contains(*in.Endpoint, ":") {
+			return nil, invalid("this endpoint is not a URL, such as https://example.com/hook. For a queue, mail address, phone number or AppKey, pick its Endpoint type")
+		}
 		if err == nil && sub.Secret != "" && sub.Type == model.HTTPEndpoint {
 			return signingSecretPage(e.ref, sub.Secret), nil
 		}
@@ -106,7 +128,10 @@ func subscriptionForm(c *call) (*form, error) {
 }
 
 func signingSecretPage(ref model.Ref, secret string) *page {
-	return secretPage("Signing secret of "+ref.Name, "The endpoint needs it to verify pushes.", pathOf(ref), fact("Secret", code(secret)))
+	return secretPage(shownOnce{
+		Title: "Signing secret of " + ref.Name, Label: "Secret", Secret: secret,
+		Use: "The endpoint needs it to verify what it is sent.", IfLost: "If you did not copy it, rotate the secret.",
+	}, pathOf(ref))
 }
 
 func groupForm(c *call) (*form, error) {

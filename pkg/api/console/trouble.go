@@ -12,16 +12,19 @@ import (
 )
 
 // troubleNames give each kind of trouble its label, and the tone that it is shown in.
-var troubleNames = [...]struct{ label, tone string }{
-	inspect.BreakerOpen:     {"Breaker open", "bad"},
-	inspect.PushesFailing:   {"Pushes failing", "bad"},
-	inspect.QueueMissing:    {"Queue missing", "bad"},
-	inspect.MessagesExpired: {"Messages expired", "bad"},
-	inspect.BacklogExpiring: {"About to expire", "bad"},
-	inspect.HasDeadLetters:  {"Dead letters", "warn"},
-	inspect.FilterRefused:   {"Filter conflict", "warn"},
-	inspect.OldBacklog:      {"Old backlog", "warn"},
-	inspect.Paused:          {"Paused", "idle"},
+var troubleNames = [...]struct {
+	label string
+	tone  tone
+}{
+	inspect.BreakerOpen:     {"Breaker open", bad},
+	inspect.PushesFailing:   {"Pushes failing", bad},
+	inspect.QueueMissing:    {"Queue missing", bad},
+	inspect.MessagesExpired: {"Messages expired", bad},
+	inspect.BacklogExpiring: {"About to expire", bad},
+	inspect.HasDeadLetters:  {"Dead letters", warn},
+	inspect.FilterRefused:   {"Filter conflict", warn},
+	inspect.OldBacklog:      {"Old backlog", warn},
+	inspect.Paused:          {"Paused", idle},
 }
 
 func troubleBadge(trouble inspect.Trouble) g.Node {
@@ -36,30 +39,12 @@ func notable(s *inspect.Standing) []inspect.Trouble {
 }
 
 func stateBadges(s *inspect.Standing) g.Node {
-	return h.Span(h.Class("badges"), g.If(len(s.Troubles) == 0, badge("good", "Healthy")), g.Map(notable(s), troubleBadge))
+	return h.Span(h.Class("badges"), g.If(len(s.Troubles) == 0, badge(good, "Healthy")), g.Map(notable(s), troubleBadge))
 }
 
 // cause says in a line what is behind a trouble.
 func cause(s *inspect.Standing, trouble inspect.Trouble) string {
-	failure := s.Health.LastFailure
-	switch trouble {
-	case inspect.BreakerOpen, inspect.PushesFailing:
-		if failure == nil {
-			return "The endpoint is not taking pushes."
-		}
-		return capital(failure.Error)
-	case inspect.HasDeadLetters:
-		return about(s.Dead) + plural(s.Dead.Total(), "message") + " could not be delivered."
-	case inspect.FilterRefused:
-		if s.Filters.BadFilter != "" {
-			return "A consumer offered a bad filter: " + s.Filters.BadFilter
-		}
-		return "Consumers disagree on the filter."
-	case inspect.OldBacklog:
-		return "The oldest message was sent " + relative(s.Backlog.Oldest) + "."
-	default:
-		return capital(s.Cause(trouble)) + "."
-	}
+	return capital(s.Cause(trouble)) + "."
 }
 
 // troublePanel explains a trouble, beside the button that deals with it.
@@ -71,22 +56,22 @@ func troublePanel(c *call, s *inspect.Standing, trouble inspect.Trouble) g.Node 
 		detail = g.Group{
 			g.Iff(failure != nil, func() g.Node {
 				return g.Group{
-					h.P(code(s.Subscription.Endpoint), muted(" last failed "), when(failure.At)),
+					h.P(code(s.Subscription.Endpoint), muted(" last failed "), whenAndAgo(failure.At)),
 					g.If(failure.Response != "", verbatim(failure.Response)),
 				}
 			}),
 			g.If(trouble == inspect.BreakerOpen, h.P(muted("Messages wait without using up their retries. The next probe is due "),
-				g.If(s.Health.Breaker == model.BreakerOpen, when(s.Health.ProbeAt)), g.If(s.Health.Breaker != model.BreakerOpen, g.Text("now")))),
+				g.If(s.Health.Breaker == model.BreakerOpen, whenAndAgo(s.Health.ProbeAt)), g.If(s.Health.Breaker != model.BreakerOpen, g.Text("now")))),
 		}
-		actions = g.If(manages, button(path+"/edit", "Change the endpoint"))
+		actions = g.If(manages, g.Group{button(path+"/edit", "Change the endpoint"), actionButton(c, path+"/retry", "primary", "Retry now", allField, "yes")})
 	case inspect.HasDeadLetters:
 		detail = g.Group{
 			g.Iff(failure != nil && s.Troubles[0] == trouble, func() g.Node {
-				return h.P(muted("Last failure, "), when(failure.At), g.Text(": "+failure.Error))
+				return g.Group{h.P(muted("Last failure, "), when(failure.At), g.Text(": "+failure.Error)), g.If(failure.Response != "", verbatim(failure.Response))}
 			}),
 			h.P(muted("Once the cause is mended, redrive them to deliver them again.")),
 		}
-		actions = g.Group{g.If(c.may(model.Consume, s.Ref), button(path+"/dead-letters", "Inspect")), g.If(manages, redriveAll(c, s.Ref))}
+		actions = g.Group{g.If(c.may(model.Consume, s.Ref), button(path+"/dead-letters", "Inspect")), g.If(manages, primaryButton(path+"/redrive", "Redrive all"))}
 	case inspect.FilterRefused:
 		detail = g.Group{
 			h.P(muted("In use: "), code(filterText(s.Group.Filter))),
@@ -99,10 +84,6 @@ func troublePanel(c *call, s *inspect.Standing, trouble inspect.Trouble) g.Node 
 		detail = g.If(s.Subscription == nil, h.P(muted("Check that a consumer is running, and that it keeps up.")))
 		actions = g.If(c.may(model.Consume, s.Ref), button(path+"/messages", "Inspect"))
 	}
-	return h.Section(h.Class("card panel "+troubleNames[trouble].tone), h.Aria("label", troubleNames[trouble].label),
+	return h.Section(h.Class("card panel "+string(troubleNames[trouble].tone)), h.Aria("label", troubleNames[trouble].label),
 		h.Div(h.P(troubleBadge(trouble), h.Strong(g.Text(cause(s, trouble)))), detail), h.Div(h.Class("actions"), actions))
-}
-
-func redriveAll(c *call, ref model.Ref) g.Node {
-	return postForm(c, pathOf(ref)+"/redrive", hidden("all", "yes"), h.Button(h.Class("primary"), g.Text("Redrive all")))
 }
