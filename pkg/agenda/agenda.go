@@ -3,7 +3,6 @@ package agenda
 
 import (
 	"context"
-	"encoding/binary"
 	"encoding/json"
 	"log/slog"
 	"maps"
@@ -28,8 +27,8 @@ const (
 	heldPriority = 2
 )
 
-// armMemory is how long an instance on a shared store trusts that a task is about to run. It must
-// stay well below the first of rechecks, which catches what is appended meanwhile.
+// armMemory is how long an instance on a shared store does not arm a task again. What it appends
+// meanwhile is found by the task's first recheck, so this must stay well below that.
 const armMemory = 250 * time.Millisecond
 
 const parallelReads = 16
@@ -42,6 +41,8 @@ type Task struct {
 	Kind string `json:"kind"`
 	// Spec is stored as JSON by the first Arm, for Turn.Spec.
 	Spec any `json:"spec"`
+	// Account is whose work it is. A worker shares its turns fairly among accounts.
+	Account string `json:"account,omitempty"`
 }
 
 // Agenda lists the tasks that have work, and when.
@@ -79,7 +80,8 @@ func (a *Agenda) Arm(ctx context.Context, due time.Time, tasks ...Task) error {
 		}
 	}
 	a.mu.Unlock()
-	if err := a.arm(ctx, due, false, unarmed); err != nil || len(unarmed) == 0 || due.After(a.now()) {
+	err := a.arm(ctx, due, false, unarmed)
+	if err != nil || len(unarmed) == 0 || due.After(a.now()) {
 		return err
 	}
 	a.mu.Lock()
@@ -108,11 +110,13 @@ func (a *Agenda) arm(ctx context.Context, due time.Time, force bool, tasks []Tas
 		var changes []store.Change
 		for i, entry := range entries {
 			if entry == nil {
-				// Still absent after it was added, the task has finished.
+				// A task that is absent after this call added it has finished.
 				if first {
 					added = append(added, tasks[i])
 				}
-			} else if state, needed := armedState(entry.State, now, due, force); needed {
+				continue
+			}
+			if state, needed := armedState(entry.State, now, due, force); needed {
 				changes = append(changes, store.Change{Ref: entry.Ref, Token: entry.Token, State: state})
 				changed = append(changed, tasks[i])
 			}
@@ -148,8 +152,9 @@ func armedState(state store.State, now, due time.Time, force bool) (armed store.
 	if note.firm && !force || note.rechecked == 0 && !state.Due.After(due) {
 		return state, false
 	}
-	// Token 0 does not tell free states apart, so the new one must be right whichever it replaces.
-	note.firm, note.rechecked = false, 0
+	// Every free entry has token 0, so the swap may replace a later state than the one that was read.
+	// Due now is safe whichever it replaces.
+	note.firm, note.idle, note.rechecked = false, false, 0
 	return store.State{Due: now, Priority: freePriority, Note: note.encode()}, true
 }
 
@@ -206,15 +211,17 @@ func (a *Agenda) Pending(ctx context.Context, kind string, limit int) (specs []j
 	for _, entry := range entries {
 		var spec json.RawMessage
 		task := Task{Spec: &spec}
-		if json.Unmarshal(entry.Payload, &task) == nil && task.Kind == kind && entry.Due.Before(store.Never) {
+		err := json.Unmarshal(entry.Payload, &task)
+		if err == nil && task.Kind == kind && entry.Due.Before(store.Never) && !decodeNote(entry.Note).resting() {
 			specs = append(specs, spec)
 		}
 	}
 	return specs, err
 }
 
-// Reclaim frees the tasks that were held when the last process to use the store died, which would
-// otherwise wait for their leases. Call it before Work. On a shared store it does nothing.
+// Reclaim makes due the tasks that were held, or firm about waiting, when the last process to use the
+// store ended. What they wait for may have ended with it. Call it before Work. On a shared
+// store it does nothing.
 func (a *Agenda) Reclaim(ctx context.Context) error {
 	for page := (store.Page{Limit: model.MaxPage}); !a.store.Shared(); {
 		now := a.now()
@@ -224,8 +231,9 @@ func (a *Agenda) Reclaim(ctx context.Context) error {
 		}
 		var changes []store.Change
 		for _, entry := range entries {
-			if entry.Token != 0 {
-				free := store.State{Due: now, Priority: freePriority, Note: note{progress: decodeNote(entry.Note).progress}.encode()}
+			old := decodeNote(entry.Note)
+			if entry.Token != 0 || old.firm {
+				free := store.State{Due: now, Priority: freePriority, Note: note{holder: old.holder, progress: old.progress}.encode()}
 				changes = append(changes, store.Change{Ref: entry.Ref, Token: entry.Token, State: free})
 			}
 		}
@@ -235,38 +243,4 @@ func (a *Agenda) Reclaim(ctx context.Context) error {
 		page.Cursor = next
 	}
 	return nil
-}
-
-// note is what an agenda entry remembers. It is stored as poked (1 byte), firm (1), rechecked (1),
-// holder (8) and progress.
-type note struct {
-	// poked says that the task was armed while a worker held it.
-	poked bool
-	firm  bool
-	// rechecked counts the rechecks that have been scheduled since the task was last armed.
-	rechecked uint8
-	// holder names the turn that holds the entry. The token cannot: a poke replaces it.
-	holder   uint64
-	progress []byte
-}
-
-const noteFixedSize = 11
-
-func (n note) encode() []byte {
-	b := make([]byte, 3, noteFixedSize+len(n.progress))
-	if n.poked {
-		b[0] = 1
-	}
-	if n.firm {
-		b[1] = 1
-	}
-	b[2] = n.rechecked
-	return append(binary.BigEndian.AppendUint64(b, n.holder), n.progress...)
-}
-
-func decodeNote(b []byte) note {
-	if len(b) < noteFixedSize {
-		return note{}
-	}
-	return note{poked: b[0] != 0, firm: b[1] != 0, rechecked: b[2], holder: binary.BigEndian.Uint64(b[3:]), progress: b[noteFixedSize:]}
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
+	"github.com/kurir-mq/kurir/pkg/store/lagtest"
 )
 
 var (
@@ -118,14 +119,18 @@ func TestFirmTaskComesEarlyOnlyWhenWoken(t *testing.T) {
 	})
 }
 
-func TestTaskOnASharedStoreGetsLaterLooks(t *testing.T) {
+func TestTaskOnASharedStoreGetsRechecks(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, seen := newAgenda(&instance{Store: embeddedtest.New(t), shared: true}), &turns{}
 		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
 		work(t, a, seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) { return idle, nil }))
 		time.Sleep(10 * time.Second)
 		require.NoError(t, a.Arm(t.Context(), time.Now().Add(time.Hour), task))
-		require.Equal(t, seconds(0, 3, 10, 13, 28, 208), seen.after(time.Hour))
+		require.Equal(t, seconds(0, 3, 10, 13, 28, 208), seen.after(10*time.Minute))
+		pending, err := a.Pending(t.Context(), task.Kind, 10)
+		require.NoError(t, err)
+		assert.Empty(t, pending, "a task that waits for a late recheck has no work")
+		require.Equal(t, seconds(0, 3, 10, 13, 28, 208, 1408, 23008), seen.after(7*model.Day))
 	})
 }
 
@@ -245,4 +250,58 @@ func TestWorkerStoppedWhileClaimingLeavesNoTaskHeld(t *testing.T) {
 		require.NoError(t, err)
 		assert.True(t, due)
 	})
+}
+
+func TestOneAccountsTaskPassesThousandsOfAnothers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		a, seen := newAgenda(embeddedtest.New(t)), &turns{}
+		var served atomic.Bool
+		stop := work(t, a, seen.shift(func(_ context.Context, _ int, turn *agenda.Turn) (agenda.Outcome, error) {
+			if turn.ID == task.ID {
+				served.Store(true)
+			}
+			time.Sleep(time.Second)
+			return idle, nil
+		}))
+		crowd := make([]agenda.Task, 2000)
+		for i := range crowd {
+			crowd[i] = agenda.Task{ID: model.NewID(time.Now()), Kind: "test", Account: "busy"}
+		}
+		require.NoError(t, a.Arm(t.Context(), time.Now(), crowd...))
+		time.Sleep(30500 * time.Millisecond)
+		require.NoError(t, a.Arm(t.Context(), time.Now(), task))
+		require.Len(t, seen.after(0), 2*31+1)
+		assert.True(t, served.Load())
+
+		stop()
+		seen.after(2 * time.Second)
+		due, err := a.Due(t.Context(), 0)
+		require.NoError(t, err)
+		assert.True(t, due, "the tasks that waited are handed back")
+	})
+}
+
+func TestTasksGetOneTurnAtATimeAndEachArmIsSeenBehindALaggingIndex(t *testing.T) {
+	for _, lag := range []time.Duration{time.Second, 20 * time.Second, 5 * time.Minute} {
+		synctest.Test(t, func(t *testing.T) {
+			s, seen := lagtest.New(embeddedtest.New(t), lag), &turns{}
+			var appended, found, running atomic.Int32
+			shift := seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) {
+				assert.EqualValues(t, 1, running.Add(1))
+				defer running.Add(-1)
+				found.Store(appended.Load())
+				time.Sleep(7 * time.Second)
+				return idle, nil
+			})
+			work(t, newAgenda(s), shift)
+			work(t, newAgenda(s), shift)
+			for i := range 12 {
+				appended.Add(1)
+				require.NoError(t, newAgenda(s).Arm(t.Context(), time.Now(), task))
+				time.Sleep(time.Duration(i*i) * time.Second)
+			}
+			seen.after(2*lag + 10*time.Second)
+			assert.Equal(t, appended.Load(), found.Load(), "lag %v", lag)
+		})
+	}
 }

@@ -110,7 +110,7 @@ func (js *Jobs) Start(ctx context.Context, job *Job) (Progress, error) {
 
 // Schedule leaves a job to the agenda, from due on. It is safe to repeat.
 func (js *Jobs) Schedule(ctx context.Context, job *Job, due time.Time) error {
-	return js.agenda.Arm(ctx, due, Task{ID: job.ID, Kind: JobTask, Spec: storedJob{job}})
+	return js.agenda.Arm(ctx, due, Task{ID: job.ID, Kind: JobTask, Spec: storedJob{job}, Account: job.Who.Account})
 }
 
 // Resume is the Handler of JobTask.

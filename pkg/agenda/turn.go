@@ -21,8 +21,10 @@ const (
 )
 
 // rechecks are the pauses before the extra turns that a task gets on a shared store, whose index
-// may not have shown the last turn all its work.
-var rechecks = [...]time.Duration{3 * time.Second, 15 * time.Second, 3 * time.Minute}
+// may have hidden work from the last turn. The early ones cover its usual lag, the others an outage.
+var rechecks = [...]time.Duration{3 * time.Second, 15 * time.Second, 3 * time.Minute, 20 * time.Minute, 6 * time.Hour}
+
+const earlyRechecks = 3
 
 var errTurnLost = errors.New("the task is no longer held by this turn")
 
@@ -37,17 +39,26 @@ type Outcome struct {
 	Next time.Time
 	// Firm says that new work is no reason to come sooner, as behind an open breaker.
 	Firm bool
+	// Worked says that the turn found work, so its rechecks start again from the first.
+	Worked bool
 	// Finished removes the task for good.
 	Finished bool
+	// Progress, unless nil, is saved as by Turn.Save, without a write of its own.
+	Progress []byte
 }
 
 // Turn is one worker's hold on a task.
 type Turn struct {
 	ID   model.ID
 	Kind string
+	// Interrupted says that the last turn did not hand the task back, as after a crash.
+	Interrupted bool
 
-	agenda *Agenda
-	spec   json.RawMessage
+	agenda  *Agenda
+	worker  *worker
+	account string
+	lingers bool
+	spec    json.RawMessage
 
 	mu    sync.Mutex
 	state store.State
@@ -68,7 +79,15 @@ func (t *Turn) Save(ctx context.Context, progress []byte) error {
 	return t.change(ctx, func(_ *store.Change, n *note) { n.progress = progress })
 }
 
-// change applies edit to the entry, again if a poke got in between. It starts from a renewed lease.
+// MayLinger reports whether the handler may wait for more work, which saves a busy task the
+// agenda's writes. Only half of a worker's turns may, so that the others keep moving. Once true, it
+// stays so for the turn.
+func (t *Turn) MayLinger() bool {
+	t.lingers = t.lingers || t.worker.lingering.TryAcquire(1)
+	return t.lingers
+}
+
+// change renews the lease and applies edit to the entry. It tries again if a poke got in between.
 func (t *Turn) change(ctx context.Context, edit func(*store.Change, *note)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -102,19 +121,22 @@ func (t *Turn) change(ctx context.Context, edit func(*store.Change, *note)) erro
 	}
 }
 
-// run calls the task's handler until it ends a turn without having been poked.
-func (t *Turn) run(ctx context.Context, handlers map[string]Handler, crowded func() bool) (next time.Time, err error) {
+// run calls the task's handler until it returns without the task having been poked, and returns
+// when the task is next due.
+func (t *Turn) run(ctx context.Context) (next time.Time, err error) {
 	ctx, stop := context.WithCancel(ctx)
-	var renewing sync.WaitGroup
-	defer renewing.Wait()
 	defer stop()
-	ended := make(chan struct{})
-	defer close(ended)
-	renewing.Go(func() { t.renew(ctx, ended, stop, crowded) })
+	defer t.keepLease(ctx, stop)()
 
-	for again := true; again && err == nil; {
-		outcome := t.handle(ctx, handlers[t.Kind])
+	for again := true; again && err == nil; t.Interrupted = false {
+		outcome := t.handle(ctx, t.worker.Handlers[t.Kind])
 		err = t.change(ctx, func(change *store.Change, n *note) {
+			if outcome.Progress != nil {
+				n.progress = outcome.Progress
+			}
+			if outcome.Worked {
+				n.rechecked = 0
+			}
 			again = n.poked && !outcome.Finished && ctx.Err() == nil
 			if again {
 				n.poked, n.rechecked = false, 0
@@ -128,23 +150,25 @@ func (t *Turn) run(ctx context.Context, handlers map[string]Handler, crowded fun
 }
 
 func (t *Turn) handle(ctx context.Context, handler Handler) Outcome {
-	err := fmt.Errorf("this version has no handler for %q", t.Kind)
-	if handler != nil {
-		var outcome Outcome
-		if outcome, err = handler(ctx, t); err == nil {
-			return outcome
+	if handler == nil {
+		handler = func(context.Context, *Turn) (Outcome, error) {
+			return Outcome{}, fmt.Errorf("this version has no handler for %q", t.Kind)
 		}
 	}
+	outcome, err := handler(ctx, t)
+	if err == nil {
+		return outcome
+	}
 	if ctx.Err() != nil {
-		return Outcome{Next: t.agenda.now()}
+		return Outcome{Next: t.agenda.now(), Progress: outcome.Progress}
 	}
 	t.agenda.log.ErrorContext(ctx, "background work failed and will be retried", "kind", t.Kind, "task", t.ID, "error", err)
-	return Outcome{Next: t.agenda.now().Add(failurePause), Firm: true}
+	return Outcome{Next: t.agenda.now().Add(failurePause), Firm: true, Progress: outcome.Progress}
 }
 
 func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
 	now, next, rechecked, poked := t.agenda.now(), outcome.Next, n.rechecked, n.poked
-	*n = note{progress: n.progress, firm: outcome.Firm && !poked}
+	*n = note{progress: n.progress, firm: outcome.Firm && !poked, idle: !next.Before(store.Never)}
 	switch {
 	case outcome.Finished:
 		next, change.Settle = store.Never, true
@@ -156,18 +180,30 @@ func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
 	change.State = store.State{Due: next, Priority: freePriority}
 }
 
-// renew keeps the lease until the turn has ended, and stops the handler if it cannot or should yield.
-func (t *Turn) renew(ctx context.Context, ended <-chan struct{}, stop context.CancelFunc, crowded func() bool) {
-	ticker := time.NewTicker(turnRenewal)
-	defer ticker.Stop()
-	for {
-		select {
-		case <-ended:
-			return
-		case <-ticker.C:
+// keepLease renews the lease until end is called. It stops the handler if a renewal fails, or if
+// other tasks are waiting for a turn.
+func (t *Turn) keepLease(ctx context.Context, stop context.CancelFunc) (end func()) {
+	ended, done := make(chan struct{}), make(chan struct{})
+	// Most turns are over before their first renewal, and need no goroutine.
+	first := time.AfterFunc(turnRenewal, func() {
+		defer close(done)
+		for {
+			if t.renew(ctx) != nil || t.worker.crowded() {
+				stop()
+			}
+			select {
+			case <-ended:
+				return
+			case <-time.After(turnRenewal):
+			}
 		}
-		if err := t.change(ctx, func(*store.Change, *note) {}); err != nil || crowded() {
-			stop()
+	})
+	return func() {
+		if !first.Stop() {
+			close(ended)
+			<-done
 		}
 	}
 }
+
+func (t *Turn) renew(ctx context.Context) error { return t.change(ctx, func(*store.Change, *note) {}) }

@@ -31,6 +31,8 @@ type Config struct {
 	// Relayed and MaxPushes are push.Options.Relayed and MaxRequests.
 	Relayed   bool
 	MaxPushes int
+	// Memory is the bytes that the process may use, or 0 if it has no limit.
+	Memory int64
 	// Now is the broker's clock. Nil is the system's.
 	Now func() time.Time
 	// MaxBytesBack is broker.Config.MaxBytesBack.
@@ -79,6 +81,10 @@ func (c *Config) pushOptions(ctx context.Context, rootAccount string) (push.Opti
 	options := push.Options{
 		AllowEndpoints: c.Settings.AllowEndpoints, AllowSubscriberEndpoints: c.Settings.AllowSubscriberEndpoints,
 		PublicURL: c.publicURL, Relayed: c.Relayed, MaxRequests: c.MaxPushes,
+	}
+	if c.Memory > 0 {
+		// The collector doubles what the bodies take, and claims, sockets and the store need the rest.
+		options.MaxBytes = int(min(c.Memory/8, push.DefaultMaxBytes))
 	}
 	err := c.Settings.addProviders(ctx, &options, rootAccount)
 	return options, err

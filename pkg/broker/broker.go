@@ -116,11 +116,14 @@ func New(config Config) *Broker {
 }
 
 // Work pushes messages and runs long jobs, holding up to maxTurns subscriptions and jobs at once,
-// until ctx ends. Unless stay is zero, it also returns once nothing is due within that time.
+// until ctx ends. Unless stay is zero, it also returns once nothing is due within that time. It
+// lets the requests that are open finish.
 func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
+	pushes := b.Pusher.NewShift(ctx)
+	defer pushes.Finish()
 	b.Agenda.Work(ctx, agenda.Shift{
-		Handlers: map[string]agenda.Handler{push.TaskKind: b.Pusher.Drain, agenda.JobTask: b.Jobs.Resume},
-		MaxTurns: maxTurns, Stay: stay,
+		Handlers: map[string]agenda.Handler{push.TaskKind: pushes.Drain, agenda.JobTask: b.Jobs.Resume},
+		MaxTurns: maxTurns, Stay: stay, Busy: pushes.Busy,
 	})
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
+	"github.com/kurir-mq/kurir/pkg/store/lagtest"
 )
 
 var (
@@ -96,11 +97,13 @@ func simulate(t *testing.T, test func(t *testing.T, w *world)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newWorld(t, &hookedStore{Store: embeddedtest.New(t)})) })
 }
 
-// simulatePair runs two instances on one shared store.
+const indexLag = 10 * time.Millisecond
+
+// simulatePair runs two instances on one shared store, whose index is indexLag behind.
 func simulatePair(t *testing.T, test func(t *testing.T, a, b *world)) {
 	t.Helper()
 	synctest.Test(t, func(t *testing.T) {
-		s := &hookedStore{Store: embeddedtest.New(t), shared: true}
+		s := &hookedStore{Store: lagtest.New(embeddedtest.New(t), indexLag), shared: true}
 		test(t, newWorld(t, s), newWorld(t, s))
 	})
 }
@@ -162,6 +165,9 @@ func (w *world) receive(ref model.Ref, options broker.ReceiveOptions) []model.De
 	w.t.Helper()
 	if options.Max == 0 {
 		options.Max = model.MaxBatch
+	}
+	if _, lags := w.store.Store.(*lagtest.Store); lags {
+		time.Sleep(indexLag)
 	}
 	deliveries, err := w.Receive(w.ctx, root, ref, options)
 	require.NoError(w.t, err)

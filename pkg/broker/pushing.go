@@ -16,7 +16,10 @@ func (b *Broker) Pause(ctx context.Context, who model.Caller, topic, name string
 	ctx = context.WithoutCancel(ctx) // a subscription that is resumed but not woken stands still
 	var changed bool
 	sub, err := b.changeSubscription(ctx, who, topic, name, func(_ *model.Topic, sub *model.Subscription) error {
-		changed, sub.Paused = sub.Paused != paused, paused
+		changed = sub.Paused != paused
+		if changed {
+			sub.Paused, sub.PauseReason = paused, ""
+		}
 		return nil
 	})
 	if err != nil {
@@ -29,7 +32,7 @@ func (b *Broker) Pause(ctx context.Context, who model.Caller, topic, name string
 		}
 		b.Pusher.RecordChange(ctx, sub, change)
 	}
-	return b.wakeSubscription(ctx, sub, !paused)
+	return b.wakeSubscription(ctx, who, sub, !paused)
 }
 
 // RotateSecret replaces a subscription's signing secret with the given one, or a generated one if

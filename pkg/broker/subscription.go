@@ -5,6 +5,7 @@ import (
 	"context"
 	"maps"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -71,11 +72,18 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 				}
 			}
 			generated = s.Secret == ""
-			return b.checkSubscription(ctx, who, topic, s)
+			if err := b.checkSubscription(ctx, who, topic, s); err != nil {
+				return err
+			}
+			// A retention that was lowered since must not keep other settings from being changed.
+			if old != nil && old.Attempts() == s.Attempts() && slices.Equal(old.RetryGaps, s.RetryGaps) {
+				return nil
+			}
+			return s.CheckScheduleFits(topic.Retention)
 		},
 	}.Apply(ctx, b.dir)
 	if err == nil && !created {
-		err = b.wakeSubscription(ctx, sub, moved)
+		err = b.wakeSubscription(ctx, who, sub, moved)
 	}
 	if err != nil {
 		return nil, false, err
@@ -127,14 +135,17 @@ func (b *Broker) checkSubscription(ctx context.Context, who model.Caller, topic 
 	return cmp.Or(b.Pusher.Check(ctx, topic, sub), resource.MayFeed(who, sub))
 }
 
-// wakeSubscription applies a change to the backlog now. Afresh also forgets how the endpoint did.
-func (b *Broker) wakeSubscription(ctx context.Context, sub *model.Subscription, afresh bool) error {
-	if afresh {
-		if err := b.Pusher.Reset(ctx, sub); err != nil {
-			return err
-		}
+// wakeSubscription applies a change to the backlog now. Afresh also forgets how the endpoint did,
+// and makes the waiting retries due.
+func (b *Broker) wakeSubscription(ctx context.Context, who model.Caller, sub *model.Subscription, afresh bool) error {
+	if !afresh {
+		return b.Agenda.Wake(ctx, push.Task(sub))
 	}
-	return b.Agenda.Wake(ctx, push.Task(sub))
+	if err := cmp.Or(b.Pusher.Reset(ctx, sub), b.Agenda.Wake(ctx, push.Task(sub))); err != nil {
+		return err
+	}
+	_, err := b.Backlogs.Retry(ctx, who, model.SubscriptionRef(sub.Topic, sub.Name))
+	return err
 }
 
 // checkNoMasks refuses a mask that carryOver found no secret for, which would be sent in its place.

@@ -20,6 +20,9 @@ const maxRaces = 64
 // Expiring is a record that is removed at a time of its own choosing.
 type Expiring interface{ Expiry() time.Time }
 
+// Presetting is a record with fields that are not zero when the stored form lacks them.
+type Presetting interface{ Preset() }
+
 // Table holds JSON records of one type, by scope and name. Values from Get and All are shared with
 // other callers and must not be changed.
 type Table[T any] struct {
@@ -227,6 +230,9 @@ func (t *Table[T]) space(scope string) string { return t.kind + "/" + scope }
 
 func (t *Table[T]) decode(record *store.Record) (*T, error) {
 	value := new(T)
+	if presetting, ok := any(value).(Presetting); ok {
+		presetting.Preset()
+	}
 	if err := json.Unmarshal(record.Value, value); err != nil {
 		return nil, fmt.Errorf("the stored %s %q is damaged: %w", t.kind, record.Name, err)
 	}

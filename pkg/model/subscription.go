@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"net/url"
 	"time"
+	"unicode/utf8"
 )
 
 // EndpointType says how a subscription's messages are delivered.
@@ -48,9 +49,14 @@ const (
 
 // Limits of a subscription's settings.
 const (
-	DefaultPushTimeout = 5 * time.Second
-	MaxPushTimeout     = 30 * time.Second
-	MaxPushRate        = 20000
+	DefaultPushTimeout = 15 * time.Second
+	MNSPushTimeout     = 5 * time.Second
+	// MaxPushTimeout leaves a minute of a Lambda function's longest life.
+	MaxPushTimeout       = 14 * time.Minute
+	MaxPushConcurrency   = 1000
+	MaxRetryGaps         = 200
+	MaxDescriptionLength = 1024
+	MaxPushRate          = 20000
 )
 
 // Subscription pushes a topic's messages to one endpoint.
@@ -66,10 +72,15 @@ type Subscription struct {
 	BySubscriber bool `json:"bySubscriber,omitempty"`
 	// EndpointChanged is when the endpoint was last replaced, or zero. Earlier failures are not this one's.
 	EndpointChanged time.Time `json:"endpointChanged,omitzero"`
+	// PauseReason says why kurir paused the subscription. It is empty if its owner did.
+	PauseReason string `json:"pauseReason,omitempty"`
 	// OldSecret signs beside Secret until OldSecretUntil, after a rotation.
 	OldSecret      string    `json:"oldSecret,omitempty"`
 	OldSecretUntil time.Time `json:"oldSecretUntil,omitzero"`
 }
+
+// Preset gives a record that is stored without a RatePeriod the one that it has always had.
+func (s *Subscription) Preset() { s.RatePeriod = time.Second }
 
 // SubscriptionSettings are what a subscription's owner may change.
 type SubscriptionSettings struct {
@@ -88,16 +99,26 @@ type SubscriptionSettings struct {
 	// Secret is for WebhookSigning. Left empty, it is generated.
 	Secret  string            `json:"secret,omitempty"`
 	Headers map[string]string `json:"headers,omitempty"`
-	// MaxRate is in pushes a second. Zero leaves the cap of the endpoint's type.
-	MaxRate int           `json:"maxRate,omitempty"`
-	Timeout time.Duration `json:"timeout"`
+	// MaxRate is in pushes for each RatePeriod. Zero leaves the cap of the endpoint's type.
+	MaxRate    int           `json:"maxRate,omitempty"`
+	RatePeriod time.Duration `json:"ratePeriod,omitempty"`
+	// MaxConcurrency is the most requests open at once. Zero leaves the cap of the endpoint's type.
+	MaxConcurrency int           `json:"maxConcurrency,omitempty"`
+	Timeout        time.Duration `json:"timeout"`
+	// RetryGaps, unless empty, take the place of Retry.
+	RetryGaps []time.Duration `json:"retryGaps,omitempty"`
+	// MaxAttempts is zero for as many as the schedule has.
+	MaxAttempts int `json:"maxAttempts,omitempty"`
+	// PauseAfter, unless zero, is how long every push may fail before the subscription is paused.
+	PauseAfter  time.Duration `json:"pauseAfter,omitempty"`
+	Description string        `json:"description,omitempty"`
 }
 
 // MNSSubscriptionDefaults returns the settings that an MNS user expects.
 func MNSSubscriptionDefaults() SubscriptionSettings {
 	return SubscriptionSettings{
 		DefaultPath: "/notifications", Format: XMLFormat, Retry: BackoffRetry,
-		Signing: MNSSigning, Timeout: DefaultPushTimeout,
+		Signing: MNSSigning, Timeout: MNSPushTimeout, RatePeriod: time.Second,
 	}
 }
 
@@ -105,11 +126,11 @@ func MNSSubscriptionDefaults() SubscriptionSettings {
 func WebhookSubscriptionDefaults() SubscriptionSettings {
 	return SubscriptionSettings{
 		Format: SimplifiedFormat, ContentType: "application/json", Retry: ExponentialRetry,
-		Signing: WebhookSigning, Timeout: DefaultPushTimeout,
+		Signing: WebhookSigning, Timeout: DefaultPushTimeout, RatePeriod: time.Second,
 	}
 }
 
-// Check reports a setting that is out of range. Package push checks the endpoint, headers and secret.
+// Check reports a setting that is out of range. Package endpoint checks the endpoint, headers and secret.
 func (s *SubscriptionSettings) Check() error {
 	return cmp.Or(
 		oneOf("the format", s.Format, XMLFormat, JSONFormat, SimplifiedFormat),
@@ -118,6 +139,11 @@ func (s *SubscriptionSettings) Check() error {
 		InRange("the maximum rate", s.MaxRate, 0, MaxPushRate),
 		SecondsInRange("the timeout", s.Timeout, time.Second, MaxPushTimeout),
 		CheckLabel("the content type", s.ContentType),
+		SecondsInRange("the rate's period", s.RatePeriod, time.Second, Day),
+		InRange("the maximum concurrency", s.MaxConcurrency, 0, MaxPushConcurrency),
+		SecondsInRange("the time before a pause", s.PauseAfter, 0, MaxRetention),
+		InRange("the description's length", utf8.RuneCountInString(s.Description), 0, MaxDescriptionLength),
+		s.checkSchedule(),
 	)
 }
 

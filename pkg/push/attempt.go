@@ -1,6 +1,7 @@
 package push
 
 import (
+	"container/list"
 	"context"
 	"math/rand/v2"
 	"strings"
@@ -13,14 +14,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-const (
-	backoffRetries     = 3
-	backoffGap         = 10 * time.Second
-	exponentialRetries = 176
-	lastDoubling       = 9 // 512 s
-
-	maxReason = 400
-)
+const maxReason = 400
 
 // attempt is one try of one entry, and how it went.
 type attempt struct {
@@ -30,28 +24,37 @@ type attempt struct {
 	push  endpoint.Push
 	// outcome is set by conclude.
 	outcome Outcome
+
+	// The rest is for an attempt that a turn began.
+	to      destination
+	places  ticket
+	breaker *breaker
+	onTrial bool
+	began   time.Time
+	listed  *list.Element
 }
 
 func newAttempt(e lane.Entry) *attempt {
 	a := &attempt{Entry: e, note: e.PushNote(), retry: e.Attempts > 0}
-	a.push = endpoint.Push{Entry: e.ID, Message: &a.Message, Served: a.note.Served}
+	a.push = endpoint.Push{Entry: e.ID, Message: &a.Message, Attempt: e.Attempts + 1, Served: a.note.Served}
 	return a
 }
 
-func send(ctx context.Context, via endpoint.Sender, batch ...*attempt) {
+// send makes the attempts. One that found no socket is postponed.
+func (p *Pusher) send(ctx context.Context, sub *model.Subscription, via endpoint.Sender, batch ...*attempt) {
 	pushes := make([]*endpoint.Push, len(batch))
 	for i, a := range batch {
 		pushes[i] = &a.push
 	}
 	via.Send(ctx, pushes)
-}
-
-// retryGap returns the wait after a message's nth failure, or false if that was its last attempt.
-func retryGap(policy model.RetryPolicy, failures int) (time.Duration, bool) {
-	if policy == model.BackoffRetry {
-		return backoffGap + rand.N(backoffGap), failures <= backoffRetries //nolint:gosec // jitter
+	for _, push := range pushes {
+		if push.Failure != nil && push.Failure.Local {
+			push.Failure, push.Postponed = nil, true
+			p.socketWarning.Do(func() {
+				p.log.WarnContext(ctx, "pushes are postponed for lack of sockets: raise the limit of open files", endpoint.LogAttr(sub))
+			})
+		}
 	}
-	return time.Second << min(failures-1, lastDoubling), failures <= exponentialRetries
 }
 
 // conclude decides what follows a finished attempt, and gives an entry that is not delivered its next state.
@@ -72,10 +75,12 @@ func (p *Pusher) conclude(sub *model.Subscription, a *attempt) {
 	default:
 		a.Attempts++
 		made.Status, made.Error, made.Response = failure.Status, presentable(sub, failure.Reason), presentable(sub, failure.Response)
-		gap, again := retryGap(sub.Retry, a.Attempts)
+		gap, jitter := sub.RetryGap(a.Attempts)
+		gap += rand.N(jitter + 1) //nolint:gosec // jitter
 		next := model.CeilMilli(now.Add(max(gap, failure.RetryAfter)))
 		a.outcome.Result = Dead
-		if again && failure.Fault != transport.Permanent && next.Before(a.Message.Expires) {
+		// The pause that follows a 410 keeps the whole backlog, this message too.
+		if gone(sub, failure) || a.Attempts < sub.Attempts() && failure.Fault != transport.Permanent && next.Before(a.Message.Expires) {
 			a.outcome.Result, made.NextTry = Retrying, next
 		}
 		a.note.Last = made

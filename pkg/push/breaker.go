@@ -1,69 +1,194 @@
 package push
 
 import (
-	"slices"
+	"context"
+	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
 
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
 const (
-	minFirstAttempts = 20
-	firstProbeGap    = 5 * time.Second
-	lastProbeGap     = time.Minute
-
-	// A short window notices the outage of a busy endpoint soon; a long one notices that of a quiet one at all.
-	shortWindow = 10 * time.Second
-	longWindow  = 5 * time.Minute
+	// minFailures keeps a few bad messages from opening the breaker.
+	minFailures   = 20
+	breakerWindow = 5 * time.Minute
+	firstProbeGap = 5 * time.Second
+	lastProbeGap  = time.Minute
 )
 
-var breakerWindows = [...]time.Duration{shortWindow, longWindow}
+// errExcused is the failure of a message that is on trial, which says nothing of the endpoint.
+var errExcused = errors.New("excused")
 
-// breaker decides when a closed breaker opens. From then on the stored status rules, since the
-// probes must go on, at growing gaps, on whichever instance has the turn.
-type breaker [len(breakerWindows)]*gobreaker.TwoStepCircuitBreaker[struct{}]
+// breaker is a subscription's gobreaker, which decides when it opens, when a probe may go, and when
+// it closes. Its state must hold on every instance, so each change is stored in the status, and the
+// next turn restores a new breaker from that. A breaker is guarded by flow.mu.
+type breaker struct {
+	machine *gobreaker.CircuitBreaker[struct{}]
+	// probeAt and closed are those of the status that it was restored from.
+	probeAt, closed time.Time
 
-func newBreaker() *breaker {
-	var b breaker
-	for i, window := range breakerWindows {
-		b[i] = gobreaker.NewTwoStepCircuitBreaker[struct{}](gobreaker.Settings{
-			Interval: window, BucketPeriod: window / 10,
-			// Requests includes those in flight, so failures that merely come back first do not trip it.
-			ReadyToTrip: func(counts gobreaker.Counts) bool {
-				return counts.Requests >= minFirstAttempts && 2*counts.TotalFailures >= counts.Requests
-			},
-		})
-	}
-	return &b
+	// last is the attempt being counted, and open the requests that have yet to be.
+	last *attempt
+	open int
+	// change is set once an attempt has changed the state, and spent once that has been stored.
+	change *breakerChange
+	spent  bool
 }
 
-// begin counts a first attempt. The function that it returns takes the outcome.
-func (b *breaker) begin() func(*attempt) {
-	var reports [len(b)]func(error)
-	for i, window := range b {
-		reports[i], _ = window.Allow() // nil once it has tripped
-	}
-	return func(a *attempt) {
-		var outcome error
-		if a.unavailable() {
-			outcome = a.push.Failure
-		}
-		for _, report := range reports {
-			if report != nil {
-				report(outcome)
-			}
-		}
-	}
+type breakerChange struct {
+	to         gobreaker.State
+	reason     string
+	retryAfter time.Duration
 }
 
-func (b *breaker) tripped() bool {
-	return slices.ContainsFunc(b[:], func(window *gobreaker.TwoStepCircuitBreaker[struct{}]) bool {
-		return window.State() != gobreaker.StateClosed
+func restoreBreaker(s *status, now time.Time) (*breaker, error) {
+	b := &breaker{probeAt: s.ProbeAt, closed: s.Closed}
+	settings := gobreaker.Settings{
+		Interval: breakerWindow, BucketPeriod: breakerWindow / 10,
+		ReadyToTrip: b.readyToTrip, OnStateChange: b.onStateChange,
+		IsExcluded: func(err error) bool { return errors.Is(err, errExcused) },
+	}
+	if !s.open() {
+		b.machine = gobreaker.NewCircuitBreaker[struct{}](settings)
+		return b, nil
+	}
+	// gobreaker has its own clock, and is half-open only after Expiry has passed.
+	state, err := json.Marshal(gobreaker.SharedState{
+		State: gobreaker.StateOpen, Expiry: time.Now().Add(s.ProbeAt.Sub(now) - time.Nanosecond), Buckets: make([]gobreaker.Counts, 1),
 	})
+	if err != nil {
+		return nil, err
+	}
+	restored, err := gobreaker.NewDistributedCircuitBreaker[struct{}](snapshot(state), settings)
+	if err == nil {
+		b.machine = restored.CircuitBreaker
+		_, err = restored.State() // loads the snapshot
+	}
+	return b, err
 }
 
-func (a *attempt) unavailable() bool {
-	return a.push.Failure != nil && a.push.Failure.Fault == transport.Unavailable
+// snapshot is a gobreaker.SharedDataStore that is only read. As a real store it would cost a lock and
+// a write for each request.
+type snapshot []byte
+
+func (s snapshot) GetData(string) ([]byte, error) { return s, nil }
+func (snapshot) SetData(string, []byte) error     { return nil }
+func (snapshot) Lock(string) error                { return nil }
+func (snapshot) Unlock(string) error              { return nil }
+
+// readyToTrip holds if the endpoint takes nothing, or is unavailable and half of the attempts fail.
+// Failures often come back before successes, so the requests that are still open count as successes.
+func (b *breaker) readyToTrip(counts gobreaker.Counts) bool {
+	if int(counts.ConsecutiveFailures) >= max(minFailures, b.open) {
+		return true
+	}
+	return b.last.push.Failure.Fault == transport.Unavailable &&
+		int(counts.TotalFailures) >= max(minFailures, int(counts.TotalSuccesses)+b.open)
+}
+
+func (b *breaker) onStateChange(_ string, _, to gobreaker.State) {
+	if to == gobreaker.StateHalfOpen {
+		return // it follows from the time
+	}
+	b.change = &breakerChange{to: to, reason: b.last.outcome.Attempt.Error}
+	if failure := b.last.push.Failure; failure != nil {
+		b.change.retryAfter = failure.RetryAfter
+	}
+}
+
+// state is open from a change until the next breaker has been restored.
+func (b *breaker) state() gobreaker.State {
+	if b.change != nil {
+		return gobreaker.StateOpen
+	}
+	return b.machine.State()
+}
+
+// count gives the breaker the outcome of an attempt. A retry counts only as a probe, or once many
+// first attempts have failed in a row, so that a few bad messages keep their schedule.
+func (b *breaker) count(a *attempt, open int) {
+	if b.change != nil || a.retry && b.probeAt.IsZero() && b.machine.Counts().ConsecutiveFailures < minFailures/2 {
+		return
+	}
+	var verdict error
+	switch failure := a.push.Failure; {
+	case failure == nil:
+	case failure.Fault == transport.Permanent && failure.Status != 0 && !b.probeAt.IsZero():
+		// Only an endpoint that works can tell that a message is beyond hope.
+	case failure.Fault == transport.Permanent, a.onTrial && failure.Fault != transport.Unavailable:
+		verdict = errExcused
+	default:
+		verdict = failure
+	}
+	b.last, b.open = a, open
+	_, _ = b.machine.Execute(func() (struct{}, error) { return struct{}{}, verdict }) // it returns the verdict
+	b.last = nil
+}
+
+// follow restores the flow's breaker unless it stands as the status does. A breaker that was spent
+// before the status was read is always replaced.
+func (f *flow) follow(s *status, now time.Time, spent *breaker) (err error) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	b := f.breaker
+	if b == nil || b == spent || !b.probeAt.Equal(s.ProbeAt) || s.Closed.After(b.closed) {
+		b, err = restoreBreaker(s, now)
+	}
+	if err == nil {
+		f.breaker = b
+	}
+	return err
+}
+
+// spentBreaker returns the flow's breaker if its change has been stored.
+func (f *flow) spentBreaker() *breaker {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.breaker != nil && f.breaker.spent {
+		return f.breaker
+	}
+	return nil
+}
+
+// storeBreaker stores the change of the flow's breaker, if it has one, and reports whether it did.
+func (p *Pusher) storeBreaker(ctx context.Context, sub *model.Subscription, f *flow) (bool, error) {
+	f.mu.Lock()
+	b, change, spent := f.breaker, f.breaker.change, f.breaker.spent
+	f.mu.Unlock()
+	if change == nil || spent {
+		return false, nil
+	}
+	var current bool
+	err := p.statuses.update(ctx, sub, func(s *status) {
+		// The owner may have reset the breaker meanwhile, or another instance have changed it.
+		current = s.ProbeAt.Equal(b.probeAt) && !s.Closed.After(b.closed)
+		if current {
+			s.apply(change, p.now())
+		}
+	})
+	f.mu.Lock()
+	b.spent = true
+	f.mu.Unlock()
+	switch {
+	case err != nil || !current:
+	case change.to == gobreaker.StateClosed:
+		p.RecordChange(ctx, sub, Change{Kind: BreakerClosed})
+	case b.probeAt.IsZero():
+		p.RecordChange(ctx, sub, Change{Kind: BreakerOpened, Reason: change.reason})
+	}
+	return true, err
+}
+
+func (s *status) apply(change *breakerChange, now time.Time) {
+	if change.to == gobreaker.StateClosed {
+		s.ProbeAt, s.ProbeGap, s.NewestProbes, s.Newest = time.Time{}, 0, 0, model.ID{}
+		s.Closed, s.Trial = now, true
+		return
+	}
+	s.ProbeGap = min(max(2*s.ProbeGap, firstProbeGap), lastProbeGap)
+	s.ProbeAt, s.Trial = model.CeilMilli(now.Add(max(s.ProbeGap, change.retryAfter))), false
 }

@@ -1,7 +1,9 @@
 package push_test
 
 import (
+	"flag"
 	"net/http"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -22,27 +24,104 @@ func (w *world) publishSlowly(n int) {
 }
 
 func TestOutageOfAnHourCostsFewRequestsAndNoMessage(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
-		const messages, plainRetrying = 10000, 4 * 10000
-		receiver := w.receiver("hook", status(503), backoff)
-		for first := 0; first < messages; first += 5 {
-			w.publish(numbered(first, 5)...)
-			time.Sleep(5 * time.Hour / messages)
-		}
-		during := len(receiver.seen())
-		assert.Less(t, during, plainRetrying*2/100)
+	for _, code := range []int{503, 404} {
+		for _, policy := range []model.RetryPolicy{model.BackoffRetry, model.ExponentialRetry} {
+			simulate(t, func(t *testing.T, w *world) {
+				messages := *outageMessages
+				receiver := w.receiver("hook", status(code), func(s *model.SubscriptionSettings) { s.Retry = policy })
+				for first := 0; first < messages; first += 5 {
+					w.publish(numbered(first, 5)...)
+					time.Sleep(5 * time.Hour / time.Duration(messages))
+				}
+				during := len(receiver.seen())
+				t.Logf("%d, %s: %d requests during the outage", code, policy, during)
+				assert.Less(t, during, 100)
 
-		receiver.answers(status(200))
-		pass(time.Minute + 10*time.Second)
-		delivered := map[string]bool{}
-		for _, body := range receiver.bodies()[during:] {
-			delivered[body] = true
+				receiver.answers(status(200))
+				pass(time.Minute + 25*time.Second)
+				assert.Len(t, receiver.seen(), during+messages)
+				assert.Zero(t, w.backlog("hook"))
+				assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
+			})
 		}
-		dead := len(w.deadLetters("hook"))
-		t.Logf("%d requests during the outage, %d delivered, %d dead", during, len(delivered), dead)
-		assert.Equal(t, messages, len(delivered)+dead)
-		assert.GreaterOrEqual(t, len(delivered), messages*99/100)
-		assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
+	}
+}
+
+var (
+	badMessages    = flag.Int("bad-messages", 2000, "the longest run of bad messages to put before good ones")
+	outageMessages = flag.Int("outage-messages", 10000, "the messages published during the outage of an hour")
+)
+
+// picky takes only the body "good", and counts those.
+func picky(code int, good *atomic.Int32) func(http.ResponseWriter, request) {
+	return func(w http.ResponseWriter, r request) {
+		if r.body == "good" {
+			good.Add(1)
+		} else {
+			w.WriteHeader(code)
+		}
+	}
+}
+
+func tenGood() []model.Content { return slices.Repeat([]model.Content{text("good")}, 10) }
+
+func TestGoodMessagesBehindBadOnesArriveWithinAMinute(t *testing.T) {
+	for _, bad := range []int{300, *badMessages} {
+		for _, wait := range []time.Duration{0, 10*time.Minute + 30*time.Second} {
+			simulate(t, func(t *testing.T, w *world) {
+				var good atomic.Int32
+				w.receiver("hook", picky(500, &good))
+				w.publish(numbered(0, bad)...)
+				pass(wait)
+				w.publish(tenGood()...)
+				published := time.Now()
+				for good.Load() < 10 && time.Since(published) < time.Minute {
+					pass(time.Second)
+				}
+				t.Logf("%v after %d bad messages, the good ones took %v", wait, bad, time.Since(published))
+				assert.EqualValues(t, 10, good.Load())
+				assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
+			})
+		}
+	}
+}
+
+func TestGoodMessagesAreFoundWhileBadOnesKeepComing(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		var good atomic.Int32
+		w.receiver("hook", picky(400, &good))
+		w.publishSlowly(20)
+		for range 30 {
+			w.publish(tenGood()...)
+			pass(100 * time.Millisecond)
+		}
+		for i := 0; i < 600 && good.Load() < 300; i++ {
+			w.publish(text("bad"))
+			pass(time.Second)
+		}
+		assert.EqualValues(t, 300, good.Load())
+	})
+}
+
+func TestProbeKeepsTheOrderOfAKey(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		receiver := w.receiver("hook", status(500))
+		w.publishSlowly(20)
+		w.publish(model.Content{Body: []byte("first"), OrderKey: "k"}, model.Content{Body: []byte("second"), OrderKey: "k"})
+		pass(5 * time.Second)
+		assert.Equal(t, []string{"first"}, receiver.bodies()[20:])
+	})
+}
+
+func TestTrialEndsIfTheEndpointIsUnavailableAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		var good atomic.Int32
+		receiver := w.receiver("hook", picky(503, &good))
+		w.publish(append(numbered(0, 1000), text("good"))...)
+		pass(8 * time.Second)
+		assert.EqualValues(t, 1, good.Load())
+		assert.Equal(t, model.BreakerOpen, w.health("hook").Breaker)
+		assert.Less(t, len(receiver.seen()), 400)
 	})
 }
 
@@ -59,25 +138,31 @@ func TestProbesUseUntriedMessagesAtDoublingGaps(t *testing.T) {
 		pass(200 * time.Second)
 		const s = time.Second
 		assert.Equal(t, []time.Duration{5 * s, 10 * s, 20 * s, 40 * s, 60 * s, 60 * s}, receiver.gaps()[19:])
-		assert.Equal(t, []string{"100", "101", "102", "103", "104", "105"}, receiver.bodies()[20:])
+		assert.Equal(t, "109", receiver.bodies()[20], "the newest comes first")
+		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(receiver.bodies()[19:]))), 7, "none is tried twice")
 	})
 }
 
-func TestOnlyAnUnavailableEndpointOpensTheBreaker(t *testing.T) {
+func TestSustainedFailureOfAnyKindOpensTheBreaker(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		want := map[string]model.BreakerState{"unknown": model.BreakerOpen, "hanging": model.BreakerOpen}
 		w.subscribe("unknown", to("http://unknown.test"))
 		w.receiver("hanging", hang, func(s *model.SubscriptionSettings) { s.Timeout = time.Second })
-		for name, code := range map[string]int{"timeout": 408, "busy": 429, "broken": 502} {
+		for name, code := range map[string]int{"timeout": 408, "busy": 429, "broken": 502, "moved": 302, "bad": 400, "lost": 404} {
 			w.receiver(name, status(code))
 			want[name] = model.BreakerOpen
 		}
-		for name, code := range map[string]int{"moved": 302, "bad": 400, "gone": 410} {
-			w.receiver(name, status(code))
-			want[name] = model.BreakerClosed
+		for name, code := range map[string]int{"picky": 500, "overloaded": 503} {
+			w.receiver(name, func(w http.ResponseWriter, r request) {
+				if number(r)%3 != 0 {
+					w.WriteHeader(code)
+				}
+			})
 		}
-		w.publish(numbered(0, 30)...)
+		want["picky"], want["overloaded"] = model.BreakerClosed, model.BreakerOpen
+		w.publishSlowly(60)
 		pass(3 * time.Second)
+		assert.Contains(t, w.logs.String(), `reason="the endpoint answered 404 Not Found"`)
 		for name, state := range want {
 			assert.Equal(t, state, w.health(name).Breaker, name)
 		}

@@ -12,6 +12,10 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
+// directBytes is how much more than its own size a publish may append to queues directly. The rest
+// goes by the subscriptions' backlogs, which share one payload and are drained within the memory for pushes.
+const directBytes = 2 << 20
+
 // Dispatch plans the pushes of one publish. It is not safe for concurrent use.
 type Dispatch struct {
 	pusher *Pusher
@@ -20,8 +24,10 @@ type Dispatch struct {
 
 	routes map[model.ID]*route
 	items  []store.Item
-	tasks  []agenda.Task
-	due    time.Time
+	// spareBytes is how much more the items may hold.
+	spareBytes int
+	tasks      []agenda.Task
+	due        time.Time
 }
 
 // route is what a Dispatch has learnt about one subscription.
@@ -37,7 +43,7 @@ type route struct {
 
 // NewDispatch starts the plan of a publish made at now.
 func (p *Pusher) NewDispatch(topic *model.Topic, now time.Time) *Dispatch {
-	return &Dispatch{pusher: p, topic: topic, now: now, due: store.Never}
+	return &Dispatch{pusher: p, topic: topic, now: now, due: store.Never, spareBytes: directBytes}
 }
 
 // Add plans the delivery of a message to each of subs: as a target of item, in its Log.Relay, or
@@ -45,6 +51,7 @@ func (p *Pusher) NewDispatch(topic *model.Topic, now time.Time) *Dispatch {
 func (d *Dispatch) Add(ctx context.Context, item *store.Item, message *model.Message, subs []*model.Subscription) error {
 	plain := item.RepeatUntil.IsZero() && message.Key() == "" && !message.Due.After(d.now)
 	first := len(d.items)
+	d.spareBytes += len(item.Payload)
 	for _, sub := range subs {
 		r, err := d.route(ctx, sub)
 		switch {
@@ -77,7 +84,7 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 		if r.queue, err = d.pusher.catalog.Queues.Get(ctx, sub.Account, name); err != nil {
 			return nil, err
 		}
-		r.flow = d.pusher.flows.of(sub)
+		r.flow = d.pusher.flows.of(sub, d.now)
 	}
 	if d.routes == nil {
 		d.routes = map[model.ID]*route{}
@@ -86,11 +93,15 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 	return r, nil
 }
 
-// enqueue plans a direct append, unless the queue or the rate refuses. The items of this message
-// start at first.
+// enqueue plans a direct append, unless the queue, the rate or the memory refuses. The items of this
+// message start at first.
 func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subscription, r *route, first int) bool {
+	// An envelope names its subscription, so it can share no item.
+	if d.spareBytes <= 0 && sub.Format != model.SimplifiedFormat {
+		return false
+	}
 	queued, err := endpoint.Enqueued(r.queue, sub, message, d.now)
-	if err != nil || !r.flow.limiter.Allow() {
+	if err != nil || !r.flow.limiter.Load().Allow() {
 		return false
 	}
 	item := lane.NewItem(model.ID{}, &queued, d.pusher.lanes.OfQueue(r.queue).Target(&queued))
@@ -103,6 +114,10 @@ func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subsc
 			return true
 		}
 	}
+	if d.spareBytes <= 0 {
+		return false
+	}
+	d.spareBytes -= len(item.Payload)
 	item.ID = id.Derive(sub.ID)
 	d.items = append(d.items, item)
 	return true

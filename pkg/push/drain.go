@@ -3,7 +3,8 @@ package push
 import (
 	"cmp"
 	"context"
-	"sync"
+	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
@@ -12,15 +13,17 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// TaskKind is the kind of the agenda tasks that Drain handles.
+// TaskKind is the kind of the agenda tasks that Shift.Drain handles.
 const TaskKind = "push"
 
 const (
-	// linger is how long a drainer stays on an empty lane, which saves a busy one the agenda's writes.
-	linger       = time.Second
 	storeTimeout = 10 * time.Second
 	// leaseMargin is the part of an entry's lease that is not its request.
 	leaseMargin = 20 * time.Second
+	// recheckAfter is when a task that waits to be woken gets a turn anyway, in case its instance has died.
+	recheckAfter = time.Minute
+	// lagPause spaces the turns of a task whose work the index shows as due and no claim finds.
+	lagPause = 250 * time.Millisecond
 )
 
 // taskSpec finds a task's subscription. The JSON tags are the stored format.
@@ -31,121 +34,197 @@ type taskSpec struct {
 
 // Task returns the task that drains the subscription's lane.
 func Task(sub *model.Subscription) agenda.Task {
-	return agenda.Task{ID: sub.ID, Kind: TaskKind, Spec: taskSpec{Topic: sub.TopicID, Name: sub.Name}}
+	return agenda.Task{ID: sub.ID, Kind: TaskKind, Account: sub.Account, Spec: taskSpec{Topic: sub.TopicID, Name: sub.Name}}
 }
 
-// drainer is one turn on a subscription's lane. Its loop claims, a goroutine for each request sends,
-// and a settler stores the outcomes, all at the same time.
-type drainer struct {
-	*Pusher
-	turn *agenda.Turn
-	spec taskSpec
-	// lane is the backlog's ID when the turn began. The loop refreshes the other four.
-	lane    model.ID
-	backlog *lane.Lane
-	sub     *model.Subscription
-	status  status
-	flow    *flow
+// progress is what a task remembers between turns, in Unix milliseconds where it is a time. The JSON
+// tags are the stored format.
+type progress struct {
+	Pace pace `json:"p"`
+	// RateEmpty is flow.emptyAt.
+	RateEmpty int64 `json:"r,omitempty"`
+	// ExpireAt is when a halted backlog is next searched for what has expired.
+	ExpireAt int64 `json:"e,omitempty"`
+}
 
-	settler  *settler
-	requests sync.WaitGroup
-	// freed signals that a request has ended.
-	freed chan struct{}
+// drainer is one turn on a subscription's backlog. It starts requests for as long as it can, and
+// ends soon once it would only wait.
+type drainer struct {
+	*Shift
+	turn     *agenda.Turn
+	spec     taskSpec
+	progress progress
+	flow     *flow
+	// lane is the backlog's ID when the turn began.
+	lane model.ID
+
+	// refresh keeps these up to date. sub is nil once the subscription is gone.
+	destination
+	topic  *model.Topic
+	status status
+
+	// active is when the turn last began a request.
+	active time.Time
+	// worked says that the turn has claimed something.
+	worked bool
 	// untriedNext gives untried messages the next claim, so that retries cannot use up the rate.
 	untriedNext bool
-
-	mu   sync.Mutex
-	load load
 }
 
-// load is what a turn's requests are doing and have seen.
-type load struct {
-	requests, retries, bytes int
-	// active is when a request last began or ended.
-	active time.Time
-	// succeeded and troubled are when a push last arrived promptly, and when one did not.
-	succeeded, troubled time.Time
-	retryAfter          time.Duration
-	reason              string
-}
-
-// Drain is the agenda.Handler of TaskKind: it pushes what is due in one subscription's lane.
-func (p *Pusher) Drain(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
-	// Counted before any read, so that turns which start together know of each other.
-	p.workers.busy.Add(1)
-	defer p.workers.busy.Add(-1)
-	d := &drainer{Pusher: p, turn: turn, freed: make(chan struct{}, 1), load: load{active: time.Now()}}
+// Drain is the agenda.Handler of TaskKind: it pushes what is due in one subscription's backlog.
+func (s *Shift) Drain(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
+	d := &drainer{Shift: s, turn: turn, active: time.Now()}
 	if err := turn.Spec(&d.spec); err != nil {
 		return agenda.Outcome{}, err
 	}
-	if err := d.refresh(ctx); err != nil || d.sub == nil {
+	err := d.readSubscription(ctx)
+	if err != nil || d.sub == nil {
 		return agenda.Outcome{Finished: err == nil}, err
 	}
-	if p.catalog.Shared() && d.sub.MaxRate > 0 {
-		// Another instance may just have used up the rate.
-		d.flow.limiter.ReserveN(time.Now(), max(int(d.flow.limiter.Tokens()), 0))
-	}
-	d.lane = d.sub.Lane
-	d.settler = startSettler(context.WithoutCancel(ctx), p, d.sub, d.backlog)
-	err := d.run(ctx)
-	d.requests.Wait()
-	soonest, settleErr := d.settler.stop()
-	// The last requests may have tripped the breaker, and the next turn may be another instance's.
+	sub := d.sub
+	d.begin()
+	last, err := d.run(ctx)
+
 	ending, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	if err := cmp.Or(err, settleErr, d.refresh(ending)); err != nil || d.sub == nil {
-		return agenda.Outcome{Finished: err == nil}, err
+	news, endErr := d.end(ending, sub, last)
+	outcome := agenda.Outcome{Finished: d.sub == nil}
+	err = cmp.Or(err, endErr)
+	switch {
+	case err != nil || outcome.Finished:
+	case news:
+		outcome.Next = d.now()
+	default:
+		outcome, err = d.outcome(ctx, last)
 	}
-	return d.outcome(ctx, soonest)
+	outcome.Worked = d.worked
+	outcome.Progress, _ = json.Marshal(d.progress) // it holds only numbers
+	return outcome, err
 }
 
-// run returns when the lane has been idle for a while, or may not be worked on.
-func (d *drainer) run(ctx context.Context) error {
-	for ctx.Err() == nil && !d.settler.failed() {
-		if err := d.refresh(ctx); err != nil || d.halted() {
-			return err
+func (d *drainer) begin() {
+	if json.Unmarshal(d.turn.Progress(), &d.progress) != nil || d.progress.Pace >= paces {
+		d.progress = progress{Pace: unknown}
+	}
+	d.lane, d.flow = d.sub.Lane, d.flows.of(d.sub, d.now())
+	switch {
+	case d.sub.MaxRate == 0:
+	case d.turn.Interrupted:
+		d.flow.emptiedAt(time.Now())
+	default:
+		d.flow.emptiedAt(time.UnixMilli(d.progress.RateEmpty))
+	}
+	d.flow.mu.Lock()
+	defer d.flow.mu.Unlock()
+	d.flow.turns++
+	if d.flow.pace == unknown {
+		d.flow.pace = d.progress.Pace
+	}
+}
+
+// end leaves the flow to the shift. It reports whether something changed too late for the turn to act on.
+func (d *drainer) end(ctx context.Context, sub *model.Subscription, last obstacle) (news bool, err error) {
+	f := d.flow
+	d.progress.Pace, d.progress.RateEmpty = f.load().pace, 0
+	if sub.MaxRate > 0 {
+		d.progress.RateEmpty = model.CeilMilli(f.emptyAt()).UnixMilli()
+	}
+	f.mu.Lock()
+	f.turns--
+	// A plain delivery is no news to a turn that found its whole backlog empty.
+	news = f.news || len(f.changed) > 0 && (last.kind != empty || last.from.Priority != 0)
+	err, f.storeErr = f.storeErr, nil
+	f.mu.Unlock()
+	if last.kind != busy {
+		d.scheduler.give(f.takeGrant())
+	}
+	d.flushOutcomes(sub)
+	return news, errors.Join(err, d.reserveOpen(ctx, sub, f))
+}
+
+// run starts requests until an obstacle outlasts the turn's patience, and returns that obstacle.
+func (d *drainer) run(ctx context.Context) (obstacle, error) {
+	for first := true; ctx.Err() == nil; first = false {
+		if err := d.flow.catchUp(); err != nil {
+			return obstacle{}, err
 		}
-		var more bool
-		var err error
-		if d.status.open() {
-			more, err = d.probe(ctx)
-		} else {
-			more, err = d.step(ctx)
+		err := d.refresh(ctx, first)
+		if err != nil || d.sub == nil {
+			return obstacle{}, err
 		}
-		if err != nil || !more {
-			return err
+		d.untriedNext = d.untriedNext || first && d.status.Trial
+		met, err := d.step(ctx)
+		if err != nil {
+			return met, err
+		}
+		if met.kind == none {
+			continue
+		}
+		again, err := d.await(ctx, met)
+		if err != nil || !again {
+			return met, err
 		}
 	}
-	return ctx.Err()
+	return obstacle{}, nil
 }
 
-// halted reports whether nothing may be sent now.
-func (d *drainer) halted() bool {
-	return d.sub == nil || d.sub.Lane != d.lane || d.sub.Paused || d.status.ProbeAt.After(d.now())
+// catchUp clears the flow's signals, since the turn is about to read what they announce.
+func (f *flow) catchUp() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	select {
+	case <-f.changed:
+	default:
+	}
+	err := f.storeErr
+	f.news, f.storeErr = false, nil
+	return err
 }
 
-// refresh rereads the subscription, which is nil once it is gone, and brings its status up to date.
-func (d *drainer) refresh(ctx context.Context) error {
+// readSubscription rereads the subscription and its topic.
+func (d *drainer) readSubscription(ctx context.Context) error {
 	scope := d.spec.Topic.String()
 	sub, err := d.catalog.Subscriptions.Get(ctx, scope, d.spec.Name)
 	if sub != nil && (sub.Paused || sub.ID != d.turn.ID) {
-		// Stopping on a stale copy would be for good: the wake-up has been used.
+		// A cached copy may be from before the resume that woke this turn, and nothing would wake it again.
 		sub, err = d.catalog.Subscriptions.Latest(ctx, scope, d.spec.Name)
 	}
-	d.sub = nil
-	if sub == nil || sub.ID != d.turn.ID {
-		return err
+	var topic *model.Topic
+	if sub != nil && sub.ID == d.turn.ID {
+		topic, err = d.topicOf(ctx, sub)
 	}
-	backlog, err := d.backlogOf(ctx, sub)
-	if backlog == nil {
-		return err
+	switch {
+	case err != nil:
+	case topic == nil:
+		d.sub = nil
+	case sub != d.sub || topic != d.topic:
+		d.sub, d.topic, d.backlog = sub, topic, d.lanes.OfSubscription(topic, sub)
 	}
-	d.sub, d.backlog, d.flow = sub, backlog, d.flows.of(sub)
-	return d.shareHealth(ctx)
+	return err
 }
 
-// backlogOf opens a subscription's backlog, or returns nil if its topic has been deleted.
-func (p *Pusher) backlogOf(ctx context.Context, sub *model.Subscription) (*lane.Lane, error) {
+// refresh rereads the subscription and its status, and brings the flow in line with them.
+func (d *drainer) refresh(ctx context.Context, first bool) error {
+	err := d.readSubscription(ctx)
+	if err != nil || d.sub == nil {
+		return err
+	}
+	d.flow.setRate(d.sub)
+	spent := d.flow.spentBreaker()
+	d.status, err = d.statuses.cached(ctx, d.sub)
+	// A cached status may be from before the write that woke this turn, or that ended the last one.
+	others, _ := d.reservedByOthers(&d.status)
+	if err == nil && d.catalog.Shared() && (first || d.status.open() || others > 0) {
+		d.status, err = d.statuses.latest(ctx, d.sub)
+	}
+	if err != nil {
+		return err
+	}
+	return cmp.Or(d.flow.follow(&d.status, d.now(), spent), d.returnToRelay(ctx))
+}
+
+// topicOf returns a subscription's topic, or nil if that has been deleted.
+func (p *Pusher) topicOf(ctx context.Context, sub *model.Subscription) (*model.Topic, error) {
 	topic, err := p.catalog.Topics.Get(ctx, sub.Account, sub.Topic)
 	if topic != nil && topic.ID != sub.TopicID {
 		topic, err = p.catalog.Topics.Latest(ctx, sub.Account, sub.Topic)
@@ -153,39 +232,60 @@ func (p *Pusher) backlogOf(ctx context.Context, sub *model.Subscription) (*lane.
 	if topic == nil || topic.ID != sub.TopicID {
 		return nil, err
 	}
+	return topic, nil
+}
+
+// backlogOf opens a subscription's backlog, or returns nil if its topic has been deleted.
+func (p *Pusher) backlogOf(ctx context.Context, sub *model.Subscription) (*lane.Lane, error) {
+	topic, err := p.topicOf(ctx, sub)
+	if topic == nil {
+		return nil, err
+	}
 	return p.lanes.OfSubscription(topic, sub), nil
 }
 
-func (d *drainer) snapshot() load {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	return d.load
-}
-
-// outcome says when the next turn is needed. soonest is the earliest retry that this turn stored,
-// which a shared store's index may not show yet.
-func (d *drainer) outcome(ctx context.Context, soonest time.Time) (agenda.Outcome, error) {
-	now := d.now()
-	next, err := d.backlog.NextDue(ctx, lane.Selection{})
-	if err != nil {
+// outcome says when the next turn is needed, after one that ended at the given obstacle.
+func (d *drainer) outcome(ctx context.Context, last obstacle) (agenda.Outcome, error) {
+	now, current := d.now(), d.flow.load()
+	if last.kind == none || d.sub.Lane != d.lane {
+		return agenda.Outcome{Next: now}, nil
+	}
+	recheck := store.Never
+	if current.open+current.unstored > 0 || last.kind == busy {
+		recheck = now.Add(min(d.sub.Timeout+leaseMargin, recheckAfter))
+	}
+	if last.kind == busy {
+		return agenda.Outcome{Next: model.Earlier(last.until, recheck), Firm: true}, nil
+	}
+	next, err := d.nextDue(ctx, last.from)
+	switch {
+	case err != nil:
 		return agenda.Outcome{}, err
-	}
-	if soonest.After(now) {
-		next = model.Earlier(next, soonest)
-	}
-	// With nothing to hold back, the next message may as well wake the task.
-	if d.sub.Lane != d.lane || !d.halted() || !next.Before(store.Never) {
+	case last.kind == empty:
+		if d.catalog.Shared() && now.Sub(next) > lagPause {
+			next = now.Add(lagPause)
+		}
+		return agenda.Outcome{Next: model.Earlier(next, recheck)}, cmp.Or(d.endTrial(ctx), d.returnToRelay(ctx))
+	case !next.Before(store.Never), last.kind == limited && next.After(last.until):
+		// Nothing is held back, so the next message may as well wake the task.
 		return agenda.Outcome{Next: next}, nil
+	case current.open > 0:
+		// A message that has expired while its request is open may yet be delivered.
+		next = recheck
+	case last.until.Sub(now) < model.MinRetention/2 && last.kind == limited:
+		next = last.until
+	default:
+		next, err = d.expire(ctx)
 	}
-	if next, err = d.expire(ctx); err == nil && !d.sub.Paused {
-		next = model.Earlier(next, d.status.ProbeAt)
-	}
-	return agenda.Outcome{Next: next, Firm: true}, err
+	return agenda.Outcome{Next: model.Earlier(next, last.until), Firm: true}, err
 }
 
-func signal(c chan struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
+func (d *drainer) nextDue(ctx context.Context, from lane.Selection) (time.Time, error) {
+	next, err := d.backlog.NextDue(ctx, from)
+	d.flow.mu.Lock()
+	defer d.flow.mu.Unlock()
+	if d.flow.soonest.After(d.now()) {
+		next = model.Earlier(next, d.flow.soonest)
 	}
+	return next, err
 }

@@ -1,7 +1,7 @@
 package push
 
 import (
-	"cmp"
+	"container/list"
 	"maps"
 	"sync"
 	"sync/atomic"
@@ -9,84 +9,191 @@ import (
 
 	"golang.org/x/time/rate"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 const (
-	// requestRate caps a subscription that sets no rate of its own, unless it delivers to a queue.
-	requestRate = 2000
-	// burstsPerSecond keeps what is sent at once to 4% of any five seconds' allowance.
-	burstsPerSecond = 5
-
-	flowMemory = 10 * time.Minute
+	// slowPush is the latency above which an endpoint is slow.
+	slowPush = time.Second
+	// wellFor is how long an endpoint must be free of a trouble before that is forgotten.
+	wellFor = 10 * time.Second
 )
 
-// flow is what this process remembers of a subscription between turns.
+// flow is what this process knows of one subscription's pushes. It outlives a turn.
 type flow struct {
-	limiter *rate.Limiter
-	breaker atomic.Pointer[breaker]
-	// closed is the latest status.Closed that the breaker has heard of, in Unix nanoseconds.
-	closed atomic.Int64
-	// endpoint and used are guarded by flows.mu.
-	endpoint string
-	used     time.Time
+	task    agenda.Task
+	limiter atomic.Pointer[rate.Limiter]
+	places  holder
+	// changed tells a turn that a request has ended or been stored, or that places were granted.
+	changed chan struct{}
+	// reserving is held while reserved is brought in line with the store.
+	reserving chan struct{}
+	reserved  reservation
+	// used is guarded by flows.mu.
+	used time.Time
+
+	mu sync.Mutex
+	// turns counts the turns under way: one, unless one has lost its lease.
+	turns int
+	// open holds the *attempt of each open request, oldest first. retries counts the retries among them.
+	open    list.List
+	retries int
+	// openUntil is when the last request to begin is sure to have ended.
+	openUntil time.Time
+	// ended are the attempts that wait to be stored, and unstored counts them with those being stored.
+	ended    []*attempt
+	unstored int
+	// storeErr is a failure to store outcomes, which no turn has reported yet.
+	storeErr error
+	// news says that a write may have made something due, which no turn has claimed for since.
+	news bool
+	// soonest is the earliest retry that was stored, which a shared store's index may not show yet.
+	soonest time.Time
+
+	queued    bool
+	granted   ticket
+	grantUsed chan struct{}
+	// cost is the places of the last request.
+	cost int
+
+	pace    pace
+	breaker *breaker
+	// failed, slowed and succeeded are when a request last failed, was slow, and was neither.
+	// limited is when the rate last held one back.
+	failed, slowed, succeeded, limited time.Time
 }
 
-func (f *flow) resetBreaker() { f.breaker.Store(nil) }
+// signal tells the turn that is under way of a change, and reports whether there is one.
+func (f *flow) signal() bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.signalLocked()
+}
 
-// breakerClosed forgets the failures counted so far, if that closing is news.
-func (f *flow) breakerClosed(at time.Time) {
-	if !at.IsZero() && at.UnixNano() > f.closed.Load() {
-		f.closed.Store(at.UnixNano())
-		f.resetBreaker()
+func (f *flow) signalLocked() bool {
+	select {
+	case f.changed <- struct{}{}:
+	default:
+	}
+	return f.turns > 0
+}
+
+func (f *flow) grant(t ticket) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.queued = false
+	if t.places > 0 {
+		f.granted, f.grantUsed = t, make(chan struct{})
 	}
 }
 
-// currentBreaker makes one on first use: most flows only ever need their limiter.
-func (f *flow) currentBreaker() *breaker {
-	for {
-		if b := f.breaker.Load(); b != nil {
-			return b
+func (f *flow) takeGrant() ticket {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	t := f.granted
+	if t.places > 0 {
+		close(f.grantUsed)
+		f.granted, f.grantUsed = ticket{}, nil
+	}
+	return t
+}
+
+// load is what a flow is doing at one moment.
+type load struct {
+	open, retries, unstored, cost int
+	// waiting says that the flow has asked for places, or has a grant that it has not taken.
+	waiting bool
+	pace    pace
+}
+
+func (f *flow) load() load {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if oldest := f.open.Front(); oldest != nil && time.Since(oldest.Value.(*attempt).began) > slowPush {
+		f.pace = slow
+	}
+	return load{
+		open: f.open.Len(), retries: f.retries, unstored: f.unstored, cost: f.cost,
+		waiting: f.queued || f.granted.places > 0, pace: f.pace,
+	}
+}
+
+// begin counts requests as open.
+func (f *flow) begin(batch []*attempt, until time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.openUntil = model.Later(f.openUntil, until)
+	for _, a := range batch {
+		a.began, a.listed = time.Now(), f.open.PushBack(a)
+		if a.retry {
+			f.retries++
 		}
-		f.breaker.CompareAndSwap(nil, newBreaker())
 	}
 }
+
+// end moves a concluded attempt to those that wait to be stored. It reports whether the caller must
+// start storing them, because nobody is.
+func (f *flow) end(a *attempt, now time.Time) (first bool) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.open.Remove(a.listed)
+	if a.retry {
+		f.retries--
+	}
+	if !a.push.Postponed {
+		f.learn(a, now)
+		a.breaker.count(a, f.open.Len())
+	}
+	f.ended = append(f.ended, a)
+	f.unstored++
+	return f.unstored == 1
+}
+
+func (f *flow) learn(a *attempt, now time.Time) {
+	switch {
+	case a.push.Latency >= slowPush:
+		f.pace, f.slowed = slow, now
+	case now.Sub(f.slowed) > wellFor:
+		f.pace = prompt
+	}
+	if !a.delivered() {
+		f.failed = now
+	} else if a.push.Latency < slowPush {
+		f.succeeded = now
+	}
+}
+
+// worthKeeping reports whether a flow that is not in use holds what its task does not remember.
+func (f *flow) worthKeeping(now time.Time) bool {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.turns+f.open.Len()+f.unstored+f.granted.places > 0 || f.queued || now.Sub(f.failed) < breakerWindow
+}
+
+// flowRest is how long a flow is unused before it may be forgotten.
+const flowRest = 10 * time.Second
 
 type flows struct {
-	mu    sync.Mutex
-	byID  map[model.ID]*flow
-	swept time.Time
+	mu     sync.Mutex
+	byID   map[model.ID]*flow
+	pruned time.Time
 }
 
-// of returns the subscription's flow, brought in line with its settings.
-func (fs *flows) of(sub *model.Subscription) *flow {
-	limit, now := cmp.Or(sub.MaxRate, requestRate), time.Now()
-	if sub.Type == model.QueueEndpoint {
-		limit = cmp.Or(sub.MaxRate, model.MaxPushRate)
-	}
-	burst := max(limit/burstsPerSecond, 1)
-
+// of returns the subscription's flow, with its limiter brought in line with the settings.
+func (fs *flows) of(sub *model.Subscription, now time.Time) *flow {
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
-	if fs.byID == nil {
-		fs.byID = map[model.ID]*flow{}
-	}
-	if now.Sub(fs.swept) > flowMemory {
-		fs.swept = now
-		maps.DeleteFunc(fs.byID, func(_ model.ID, f *flow) bool { return now.Sub(f.used) > flowMemory })
+	if now.Sub(fs.pruned) > flowRest {
+		fs.pruned = now
+		maps.DeleteFunc(fs.byID, func(_ model.ID, f *flow) bool { return now.Sub(f.used) > flowRest && !f.worthKeeping(now) })
 	}
 	f := fs.byID[sub.ID]
 	if f == nil {
-		f = &flow{limiter: rate.NewLimiter(rate.Limit(limit), burst)}
+		f = &flow{task: Task(sub), pace: unknown, cost: 1, changed: make(chan struct{}, 1), reserving: make(chan struct{}, 1)}
 		fs.byID[sub.ID] = f
 	}
-	if f.limiter.Limit() != rate.Limit(limit) {
-		f.limiter.SetLimit(rate.Limit(limit))
-		f.limiter.SetBurst(burst)
-	}
-	if f.endpoint != sub.Endpoint {
-		f.resetBreaker()
-	}
-	f.endpoint, f.used = sub.Endpoint, now
+	f.used = now
+	f.setRate(sub)
 	return f
 }

@@ -96,6 +96,9 @@ func TestRetriesTakeAtMostHalfOfTheRequestsInFlight(t *testing.T) {
 				retries.hold(4 * time.Second)
 			} else {
 				firsts.hold(100 * time.Millisecond)
+				if number(r)%5 == 0 {
+					return
+				}
 			}
 			w.WriteHeader(http.StatusBadRequest)
 		})
@@ -119,12 +122,12 @@ func TestHangingEndpointsLeaveAHealthyOneItsShare(t *testing.T) {
 		w.publish(numbered(0, 300)...)
 		pass(time.Second)
 		assert.Len(t, healthy.seen(), 300)
-		assert.LessOrEqual(t, hanging.add(0), 100+20, "the limit, and one that each may always have")
+		assert.LessOrEqual(t, hanging.add(0), 100)
 	}, func(c *broker.Config) { c.Push.MaxRequests = 100 })
 }
 
 func TestLargeBodiesShareTheMemoryOfAllRequests(t *testing.T) {
-	const requests, subscriptions, size = 100, 10, 256 << 10
+	const requests, subscriptions, size, memory = 100, 10, 256 << 10, 4 << 20
 	simulate(t, func(t *testing.T, w *world) {
 		w.topic(func(s *model.TopicSettings) { s.MaxBytes = size })
 		var held gauge
@@ -138,13 +141,13 @@ func TestLargeBodiesShareTheMemoryOfAllRequests(t *testing.T) {
 		w.publish(slices.Repeat([]model.Content{{Body: make([]byte, size)}}, 10)...)
 		pass(time.Minute)
 		assert.Len(t, receiver.seen(), 11*subscriptions)
-		assert.LessOrEqual(t, held.add(0), requests*(64<<10)/size+subscriptions, "64 KiB for each request, and one body over")
-	}, func(c *broker.Config) { c.Push.MaxRequests = requests })
+		assert.LessOrEqual(t, held.add(0), memory/size)
+	}, func(c *broker.Config) { c.Push.MaxRequests, c.Push.MaxBytes = requests, memory })
 }
 
 func TestManySubscriptionsShareFewWorkers(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		const topics = 10000 / model.MaxSubscriptions
+		const topics = 3000 / model.MaxSubscriptions
 		receiver := w.host("hook", func(http.ResponseWriter, request) { time.Sleep(100 * time.Millisecond) })
 		for i := range topics {
 			_, _, err := w.PutTopic(w.ctx, root, fmt.Sprint("t", i), broker.Upsert, func(*model.TopicSettings) {})

@@ -25,12 +25,14 @@ import (
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
+	"github.com/kurir-mq/kurir/pkg/store/lagtest"
 	"github.com/kurir-mq/kurir/test/rig/transcript"
 )
 
 const (
 	topic     = "news"
 	publicURL = "https://kurir.test"
+	indexLag  = 50 * time.Millisecond
 )
 
 var root = brokertest.Root
@@ -154,17 +156,14 @@ func (n *network) Accept() (net.Conn, error) {
 func (n *network) Close() error   { close(n.closed); return nil }
 func (n *network) Addr() net.Addr { return &net.TCPAddr{} }
 
-// testStore can pass for a shared store, and fail.
+// testStore can fail.
 type testStore struct {
 	store.Store
-	shared      bool
 	failAppends atomic.Bool
 	appends     atomic.Int64
 }
 
 var errStoreDown = errors.New("the store is down")
-
-func (s *testStore) Shared() bool { return s.shared }
 
 func (s *testStore) Append(ctx context.Context, now time.Time, items []store.Item) error {
 	if s.failAppends.Load() {
@@ -177,10 +176,12 @@ func (s *testStore) Append(ctx context.Context, now time.Time, items []store.Ite
 // world is a broker with one topic, whose helpers fail the test on any error.
 type world struct {
 	*broker.Broker
-	t      testing.TB
-	ctx    context.Context
-	net    *network
-	store  *testStore
+	t     testing.TB
+	ctx   context.Context
+	net   *network
+	store *testStore
+	// index is set if the store is shared.
+	index  *lagtest.Store
 	logs   *transcript.Buffer
 	config broker.Config
 	// stopWork returns once the broker no longer works the agenda.
@@ -194,7 +195,11 @@ func simulate(t *testing.T, test func(t *testing.T, w *world), options ...func(*
 
 func newWorld(tb testing.TB, shared bool, options ...func(*broker.Config)) *world {
 	w := &world{t: tb, ctx: tb.Context(), net: newNetwork(tb), logs: &transcript.Buffer{}}
-	w.store = &testStore{Store: embeddedtest.New(tb), shared: shared}
+	w.store = &testStore{Store: embeddedtest.New(tb)}
+	if shared {
+		w.index = lagtest.New(w.store.Store, indexLag)
+		w.store.Store = w.index
+	}
 	w.config = broker.Config{Store: w.store, Root: brokertest.RootKey, Log: slog.New(slog.NewTextHandler(w.logs, nil)), Push: push.Options{
 		AllowEndpoints: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")}, Resolver: w.net, Dial: w.net.dial,
 		PublicURL: func(context.Context) (string, error) { return publicURL + "/", nil },

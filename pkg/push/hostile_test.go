@@ -74,7 +74,7 @@ func TestEndlessAnswersCostBoundedTimeAndMemory(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			simulate(t, func(t *testing.T, w *world) {
 				var written atomic.Int64
-				w.receiver("hook", raw(test.start, test.more, test.gap, &written), backoff)
+				w.receiver("hook", raw(test.start, test.more, test.gap, &written), backoff, timeout(5*time.Second))
 				w.publish(text("a"))
 				pass(6 * time.Second)
 				assert.Less(t, written.Load(), int64(64<<10))

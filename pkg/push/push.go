@@ -9,9 +9,11 @@ import (
 	"errors"
 	"log/slog"
 	"net/netip"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/net/http/httpproxy"
+	"golang.org/x/time/rate"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
@@ -22,8 +24,11 @@ import (
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
-// DefaultMaxRequests is Options.MaxRequests unless it is set.
-const DefaultMaxRequests = 4096
+// The values of Options that are not set.
+const (
+	DefaultMaxRequests = 4096
+	DefaultMaxBytes    = 128 << 20
+)
 
 // Config is what a Pusher is made of. Now, Log and Metrics may be nil.
 type Config struct {
@@ -54,12 +59,11 @@ type Options struct {
 
 	// Relayed lists plain HTTP pushes in the log entry, for Relay, instead of appending them to lanes.
 	Relayed bool
-	// MaxRequests bounds the requests in flight, which busy subscriptions share equally. Each may
-	// always have one, so that none can starve another. They share 64 KiB of bodies for each, too.
-	MaxRequests int
+	// MaxRequests bounds the requests that are open, and MaxBytes the memory for their bodies.
+	MaxRequests, MaxBytes int
 }
 
-// Pusher delivers pushes. It starts no goroutine that outlives a call.
+// Pusher delivers pushes. It starts no goroutine that outlives a call or a Shift.
 type Pusher struct {
 	*endpoint.Endpoints
 
@@ -73,12 +77,17 @@ type Pusher struct {
 
 	subscriberClient *transport.Client
 
-	client   *transport.Client
-	statuses statuses
-	journal  journal
-	unlogged unlogged
-	flows    flows
-	workers  workers
+	client    *transport.Client
+	statuses  statuses
+	journal   journal
+	unlogged  unlogged
+	flows     flows
+	scheduler *scheduler
+
+	// instance tells this Pusher's reservations from those of others.
+	instance      uint64
+	longRequests  atomic.Int64
+	socketWarning rate.Sometimes
 }
 
 // New returns a Pusher. A process has one for each catalog.
@@ -94,14 +103,16 @@ func New(config Config) *Pusher {
 	guard := &transport.Guard{Allowed: options.AllowEndpoints, Resolver: options.Resolver, Dial: options.Dial}
 	p := &Pusher{
 		lanes: config.Lanes, catalog: config.Catalog, agenda: config.Agenda, now: config.Now,
-		log:      cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
-		metrics:  cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
-		options:  options,
-		client:   transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
-		statuses: statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
-		journal:  journal{catalog.NewTable[journalPage](config.Catalog, "push-attempts")},
-		unlogged: unlogged{writers: map[model.ID]*journalWriter{}},
-		workers:  workers{limit: options.MaxRequests},
+		log:       cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
+		metrics:   cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
+		options:   options,
+		client:    transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
+		statuses:  statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
+		journal:   journal{catalog.NewTable[journalPage](config.Catalog, "push-attempts")},
+		unlogged:  unlogged{writers: map[model.ID]*journalWriter{}},
+		flows:     flows{byID: map[model.ID]*flow{}},
+		scheduler: newScheduler(options.MaxRequests, cmp.Or(options.MaxBytes, DefaultMaxBytes)),
+		instance:  lane.NewToken(), socketWarning: rate.Sometimes{Interval: time.Minute},
 	}
 	subscriberGuard := &transport.Guard{
 		Allowed: options.AllowSubscriberEndpoints, Resolver: options.Resolver, Dial: options.Dial,
@@ -119,7 +130,7 @@ func New(config Config) *Pusher {
 	return p
 }
 
-// Close closes idle connections. Call it once every Drain and Relay has returned.
+// Close closes idle connections. Call it once every Shift has finished and every Relay has returned.
 func (p *Pusher) Close() {
 	p.client.Close()
 	p.subscriberClient.Close()
@@ -133,7 +144,10 @@ func (p *Pusher) Forget(ctx context.Context, sub *model.Subscription) error {
 // Reset closes the subscription's breaker and forgets the failures that count towards it.
 func (p *Pusher) Reset(ctx context.Context, sub *model.Subscription) error {
 	var wasOpen bool
-	err := p.statuses.update(ctx, sub, func(s *status) { wasOpen, *s = s.open(), status{Closed: p.now()} })
+	err := p.statuses.update(ctx, sub, func(s *status) {
+		wasOpen = s.open()
+		*s = status{Closed: p.now(), Trial: wasOpen, LastPush: s.LastPush, Reservations: s.Reservations}
+	})
 	if err == nil && wasOpen {
 		p.RecordChange(ctx, sub, Change{Kind: BreakerClosed, ByOwner: true})
 	}

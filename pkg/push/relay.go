@@ -24,13 +24,6 @@ const (
 	recipientSize = 8
 )
 
-const (
-	// slowPush is how long an endpoint may hold up the stream before it is left to its lane.
-	slowPush = time.Second
-	// relayPatience bounds the requests of one batch. The margin lets the first ones time out by themselves.
-	relayPatience = model.DefaultPushTimeout + 100*time.Millisecond
-)
-
 // Record is a log entry as a store's change stream reports it.
 type Record struct {
 	Log   model.ID
@@ -40,7 +33,8 @@ type Record struct {
 // relayable reports whether the relay may try the subscription's pushes. Those that cost money go
 // by the lane, because a stream repeats whole batches.
 func relayable(sub *model.Subscription) bool {
-	return sub.Type == model.HTTPEndpoint && !sub.Paused && sub.MaxRate == 0 && sub.Timeout <= model.DefaultPushTimeout
+	return sub.Type == model.HTTPEndpoint && !sub.Paused && sub.MaxRate == 0 && sub.MaxConcurrency == 0 &&
+		sub.Timeout <= model.DefaultPushTimeout
 }
 
 func recipient(sub *model.Subscription) []byte { return sub.ID[len(sub.ID)-recipientSize:] }
@@ -69,11 +63,11 @@ func (p *Pusher) Relay(ctx context.Context, records []Record) []error {
 	for i := range records {
 		failures[i] = p.sort(ctx, &records[i], i, parcels)
 	}
-	p.workers.busy.Add(int64(len(parcels)))
-	defer p.workers.busy.Add(-int64(len(parcels)))
+	// Equal parts, so that the endpoints that hang leave the others theirs.
+	each := min(max(p.scheduler.limits[prompt]/max(len(parcels), 1), 1), defaultConcurrency)
 	var relaying sync.WaitGroup
 	for _, part := range parcels {
-		relaying.Go(func() { part.err = p.relayParcel(ctx, part.sub, part.attempts) })
+		relaying.Go(func() { part.err = p.relayParcel(ctx, part.sub, part.attempts, each) })
 	}
 	relaying.Wait()
 	for _, part := range parcels {
@@ -119,8 +113,8 @@ func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels ma
 	return nil
 }
 
-// relayParcel is given attempts that are postponed, as each stays until it has really been tried.
-func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attempts []*attempt) error {
+// relayParcel makes up to most requests at once. Its attempts count as postponed until they are made.
+func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attempts []*attempt, most int) error {
 	backlog, err := p.backlogOf(ctx, sub)
 	if backlog == nil {
 		return err
@@ -134,55 +128,81 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 	}
 	troubled := false
 	if current.well() && relayable(sub) {
-		// Whatever keeps a sender from being made, the lane's turn meets too, and reports and retries.
+		// An error here needs no report: the backlog's turn meets it too, and logs it.
 		if via, err := p.NewSender(ctx, sub); err == nil {
-			troubled = p.tryAtOnce(ctx, sub, via, attempts)
+			troubled = p.tryAtOnce(ctx, sub, via, attempts, most)
 		}
 	}
 	err = p.leaveToLane(ctx, sub, backlog, attempts)
 	p.recordOutcomes(ctx, sub, outcomesOf(attempts, err == nil))
 	p.flushOutcomes(sub)
+	if err := p.pauseIfDue(ctx, sub, attempts); err != nil {
+		p.log.WarnContext(ctx, "cannot tell whether to pause a subscription", endpoint.LogAttr(sub), "error", err)
+	}
 	if err != nil || !troubled {
 		return err
 	}
-	if err := p.statuses.update(ctx, sub, func(s *status) { s.Marked = p.now() }); err != nil {
-		p.log.WarnContext(ctx, "cannot mark a troubled subscription", endpoint.LogAttr(sub), "error", err)
+	if err := p.statuses.update(ctx, sub, func(s *status) { s.Diverted = p.now() }); err != nil {
+		p.log.WarnContext(ctx, "cannot divert a troubled subscription to its backlog", endpoint.LogAttr(sub), "error", err)
 	}
 	return nil
 }
 
 // tryAtOnce sends until the endpoint fails, is slow or is sent too much, and reports whether it was.
-func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via endpoint.Sender, attempts []*attempt) bool {
-	ctx, cancel := context.WithTimeout(ctx, relayPatience)
+// It cuts no request short, which would have it made twice.
+func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via endpoint.Sender, attempts []*attempt, most int) bool {
+	beginning, cancel := context.WithTimeout(ctx, slowPush)
 	defer cancel()
 	var troubled atomic.Bool
 	var requests errgroup.Group
-	requests.SetLimit(p.workers.share(sub))
-	limiter, started := p.flows.of(sub).limiter, time.Now()
+	requests.SetLimit(most)
+	f := p.flows.of(sub, p.now())
 	for _, a := range attempts {
 		requests.Go(func() error {
 			if troubled.Load() || a.Damaged || !a.Message.Expires.After(p.now()) {
 				return nil
 			}
-			if time.Since(started) > slowPush || !limiter.Allow() {
+			if beginning.Err() != nil || !f.limiter.Load().Allow() {
 				troubled.Store(true)
 				return nil
 			}
+			cost := p.scheduler.cost(endpoint.Memory(sub, &a.Message, 0))
+			places, err := p.scheduler.wait(beginning, class{sub.Account, prompt}, &f.places, cost)
+			if err != nil {
+				return nil //nolint:nilerr // it stays postponed
+			}
+			defer p.scheduler.give(places)
 			a.push.Postponed = false
-			send(ctx, via, a)
+			p.send(ctx, sub, via, a)
 			if a.push.Failure != nil || a.push.Latency > slowPush {
 				troubled.Store(true)
 			}
-			if a.push.Failure != nil && ctx.Err() != nil && a.push.Latency < sub.Timeout {
-				a.push.Failure, a.push.Postponed = nil, true // cut short by us
-			} else {
-				p.conclude(sub, a)
+			if a.push.Failure != nil && ctx.Err() != nil {
+				a.push.Failure, a.push.Postponed = nil, true // the function's own time ran out
 			}
+			p.conclude(sub, a)
 			return nil
 		})
 	}
 	_ = requests.Wait() // none returns an error
 	return troubled.Load()
+}
+
+// returnToRelay ends the diversion of an endpoint that has been well for a while.
+func (d *drainer) returnToRelay(ctx context.Context) error {
+	if d.status.Diverted.IsZero() {
+		return nil
+	}
+	f := d.flow
+	f.mu.Lock()
+	troubled := model.Later(model.Later(f.failed, f.slowed), model.Later(f.limited, d.status.Diverted))
+	well := f.succeeded.Sub(troubled) >= wellFor
+	f.mu.Unlock()
+	if !well {
+		return nil
+	}
+	d.status.Diverted = time.Time{}
+	return d.statuses.update(ctx, d.sub, func(s *status) { s.Diverted = time.Time{} })
 }
 
 // leaveToLane stores the attempts that were not delivered.

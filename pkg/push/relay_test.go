@@ -98,7 +98,7 @@ func TestEndpointThatHangsOrDawdlesHoldsUpTheRelayOnce(t *testing.T) {
 		healthy := w.receiver("healthy", status(200))
 		slow := w.receiver("slow", func(http.ResponseWriter, request) { time.Sleep(2 * time.Second) })
 		w.receiver("hanging", hang)
-		assert.Equal(t, 5*time.Second, w.relay(w.stream(numbered(0, 100)...)))
+		assert.Equal(t, model.DefaultPushTimeout, w.relay(w.stream(numbered(0, 100)...)))
 		assert.Zero(t, w.relay(w.stream(numbered(100, 100)...)))
 		assert.Len(t, healthy.seen(), 200)
 		pass(10 * time.Second)
@@ -144,6 +144,7 @@ func TestOnlyTheStoreFailsARecord(t *testing.T) {
 
 		w.store.failAppends.Store(false)
 		w.relay(records[1:])
+		pass(100 * time.Millisecond)
 		assert.Equal(t, 1, w.backlog("hook"))
 	})
 }

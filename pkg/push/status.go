@@ -15,23 +15,37 @@ type status struct {
 	// ProbeAt is set while the breaker is open, and ProbeGap is the wait that led to it.
 	ProbeAt  time.Time     `json:"probeAt,omitzero"`
 	ProbeGap time.Duration `json:"probeGap,omitempty"`
-	// Marked is when the relay left the subscription to its lane.
-	Marked time.Time `json:"marked,omitzero"`
+	// Newest is the last entry to be a probe for being the newest, and NewestProbes counts such probes in a row.
+	Newest       model.ID `json:"newest,omitzero"`
+	NewestProbes int      `json:"newestProbes,omitempty"`
 	// Closed is when the breaker last closed. It tells every instance to forget earlier failures.
 	Closed time.Time `json:"closed,omitzero"`
+	// Trial is set until all that was due at Closed has been tried. Refusals of those do not count.
+	Trial bool `json:"trial,omitempty"`
+	// Diverted is when the relay left the subscription to its backlog.
+	Diverted time.Time `json:"marked,omitzero"`
+	// FailingSince is the first failure since the last delivery. It is kept only for PauseAfter.
+	FailingSince time.Time `json:"failingSince,omitzero"`
+	// LastPush is kept only for a rate of less than one a second.
+	LastPush     time.Time     `json:"lastPush,omitzero"`
+	Reservations []reservation `json:"reservations,omitempty"`
 }
 
 // Expiry implements catalog.Expiring. Closed is needed for as long as a breaker counts a failure.
 func (s *status) Expiry() time.Time {
-	if !s.well() {
+	if !s.well() || s.Trial || !s.FailingSince.IsZero() {
 		return time.Time{}
 	}
-	return s.Closed.Add(longWindow)
+	expiry := model.Later(s.Closed.Add(breakerWindow), s.LastPush.Add(model.Day))
+	for _, r := range s.Reservations {
+		expiry = model.Later(expiry, r.Until)
+	}
+	return expiry
 }
 
 func (s *status) open() bool { return !s.ProbeAt.IsZero() }
 
-func (s *status) well() bool { return !s.open() && s.Marked.IsZero() }
+func (s *status) well() bool { return !s.open() && s.Diverted.IsZero() }
 
 // statuses are scoped by topic, so that one cached read serves all its subscriptions.
 type statuses struct {
@@ -62,7 +76,8 @@ func (s statuses) update(ctx context.Context, sub *model.Subscription, edit func
 		if stored == nil {
 			stored = &status{}
 		}
-		if edit(stored); stored.well() && !stored.Expiry().After(s.now()) {
+		edit(stored)
+		if expiry := stored.Expiry(); !expiry.IsZero() && !expiry.After(s.now()) {
 			return nil, nil
 		}
 		stored.Subscription = sub.ID

@@ -2,216 +2,203 @@ package push
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"time"
+
+	"github.com/sony/gobreaker/v2"
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// step starts what it may, or waits until it may, and reports whether the turn should go on.
-func (d *drainer) step(ctx context.Context) (bool, error) {
-	allowed := d.allowance(ctx)
-	if allowed == 0 {
-		return true, nil
+// maxUnstored is how many outcomes may wait for the store before no more is claimed.
+const maxUnstored = 2 * model.MaxBatch
+
+// step starts the requests that it may, or returns what keeps it from starting any.
+func (d *drainer) step(ctx context.Context) (obstacle, error) {
+	current := d.flow.load()
+	want, met := d.plan(current)
+	if met.kind != none {
+		return met, nil
 	}
-	current := d.snapshot()
-	room, retryRoom := d.room(current)
-	from, most, fairTurn := lane.Selection{}, min(room, allowed), d.untriedNext
-	if fairTurn || retryRoom <= 0 {
-		from.Priority = lane.UntriedPriority
-	} else {
-		most = min(most, retryRoom)
+	if !d.deadline.allows(d.sub.Timeout) {
+		return d.ifDue(ctx, want.Selection, d.deadline.retire)
 	}
-	if most = d.workers.take(d.sub, current.requests, max(most, 0)); most == 0 {
-		select {
-		case <-d.freed:
-		case <-ctx.Done():
-		}
-		return true, nil
+	c, places := class{d.sub.Account, current.pace}, d.flow.takeGrant()
+	if places.places == 0 && !current.waiting {
+		places = d.scheduler.take(c, &d.flow.places, current.cost, want.Max*current.cost)
 	}
-	batch, claimed, err := d.launch(ctx, from, most)
-	d.untriedNext = len(batch) > 0 && batch[0].retry && (claimed == most || d.bytesLeft(d.snapshot()) <= 0)
+	switch {
+	case places.places > 0:
+	case current.waiting || current.open+current.unstored > 0:
+		return obstacle{kind: busy, until: store.Never}, nil
+	default:
+		return d.ifDue(ctx, want.Selection, func() { d.enqueue(c, d.flow, current.cost) })
+	}
+	defer func() { d.scheduler.give(places) }()
+	want.Max = min(want.Max, max(places.places/current.cost, 1))
+	want.MaxBytes = min(places.places*d.scheduler.placeBytes, model.MaxBytesBack)
+	fairTurn := d.untriedNext
+	claimed, err := d.launch(ctx, want, &places)
+	d.worked = d.worked || claimed > 0
 	if err != nil || claimed > 0 || fairTurn {
-		return true, err
+		return obstacle{}, err
 	}
-	return d.await(ctx, from)
+	return obstacle{kind: empty, until: store.Never, from: want.Selection}, nil
 }
 
-// room returns how many more entries the subscription may have under way, and how many of them may be retries.
-func (d *drainer) room(current load) (room, retries int) {
-	if d.bytesLeft(current) <= 0 {
-		return 0, 0
+// ifDue calls ask if the backlog has work, and returns the obstacle that follows either way.
+func (d *drainer) ifDue(ctx context.Context, from lane.Selection, ask func()) (obstacle, error) {
+	d.untriedNext = false
+	from.Priority = 0
+	next, err := d.backlog.NextDue(ctx, from)
+	if err != nil || next.After(d.now()) {
+		return obstacle{kind: empty, until: store.Never, from: from}, err
 	}
-	if d.sub.Type == model.QueueEndpoint {
-		// A whole batch is one append, and a few appends overlap.
-		room = min(4*model.MaxBatch-current.requests, model.MaxBatch)
-		return room, room
-	}
-	most := mostInFlight(d.sub)
-	return most - current.requests, most/2 - current.retries
+	ask()
+	return obstacle{kind: busy, until: store.Never}, nil
 }
 
-func (d *drainer) bytesLeft(current load) int { return d.workers.byteShare() - current.bytes }
-
-// launch claims up to the reserved number of entries and starts them. It returns those that it
-// started, and how many it claimed.
-func (d *drainer) launch(ctx context.Context, from lane.Selection, reserved int) ([]*attempt, int, error) {
-	batch, claimed, err := d.claim(ctx, from, reserved)
-	if err == nil && len(batch) > 0 {
-		err = d.start(ctx, batch)
+// plan returns what the subscription's own limits let the turn claim.
+func (d *drainer) plan(current load) (lane.Want, obstacle) {
+	want := lane.Want{MaxPerKey: 1, Lease: d.sub.Timeout + leaseMargin}
+	state, met := d.breakerState()
+	if met.kind != none {
+		return want, met
 	}
-	if err != nil {
-		batch = nil
+	most := concurrency(d.sub)
+	if state == gobreaker.StateHalfOpen {
+		most = 1
 	}
-	d.workers.give(reserved - len(batch))
-	return batch, claimed, err
+	others, othersEnd := d.reservedByOthers(&d.status)
+	want.Max = min(most-others-current.open, model.MaxBatch)
+	if want.Max <= 0 || current.unstored >= maxUnstored {
+		return want, obstacle{kind: busy, until: othersEnd}
+	}
+	allowed, wait := d.rateAllows()
+	if wait > 0 {
+		d.flow.mu.Lock()
+		d.flow.limited = d.now()
+		d.flow.mu.Unlock()
+		return want, obstacle{kind: limited, until: d.now().Add(wait)}
+	}
+	want.Max = min(want.Max, allowed)
+	// Retries may hang where first attempts do not, so they get only half of the default cap.
+	retries := want.Max
+	if d.sub.MaxConcurrency == 0 && d.sub.Type != model.QueueEndpoint {
+		retries = (most+1)/2 - current.retries
+	}
+	if d.untriedNext || retries <= 0 {
+		want.Priority = lane.UntriedPriority
+	} else {
+		want.Max = min(want.Max, retries)
+	}
+	return want, obstacle{}
 }
 
-// allowance returns how many pushes the rate permits now. If it is too few to be worth a claim, it
-// waits for more and returns 0.
-func (d *drainer) allowance(ctx context.Context) int {
-	limiter := d.flow.limiter
-	tokens, worthwhile := limiter.Tokens(), float64(max(limiter.Burst()/8, 1))
-	if tokens >= worthwhile {
-		return int(tokens)
+// breakerState returns an obstacle too if nothing may be sent: after a pause or a purge, or while the breaker is open.
+func (d *drainer) breakerState() (gobreaker.State, obstacle) {
+	d.flow.mu.Lock()
+	defer d.flow.mu.Unlock()
+	b := d.flow.breaker
+	state := b.state()
+	switch {
+	case d.sub.Paused || d.sub.Lane != d.lane:
+		return state, obstacle{kind: halted, until: store.Never}
+	case b.change != nil:
+		return state, obstacle{kind: busy, until: store.Never}
+	case state == gobreaker.StateOpen:
+		return state, obstacle{kind: halted, until: b.probeAt}
 	}
-	d.mu.Lock()
-	d.load.troubled = d.now()
-	d.mu.Unlock()
-	select {
-	case <-time.After(time.Duration((worthwhile-tokens)/float64(limiter.Limit())*float64(time.Second)) + time.Microsecond):
-	case <-ctx.Done():
-	}
-	return 0
+	return state, obstacle{}
 }
 
-// claim leases entries, and returns those that should be sent and how many there were in all.
-func (d *drainer) claim(ctx context.Context, from lane.Selection, most int) ([]*attempt, int, error) {
+// launch claims entries and starts their requests, which take their places from the ticket. It
+// returns how many entries it claimed.
+func (d *drainer) launch(ctx context.Context, want lane.Want, places *ticket) (claimed int, err error) {
+	// A claim may go over MaxBytes by one message.
+	account, reading := d.sub.Account, int64(max(want.MaxBytes, d.topic.MaxBytes))
+	if err := d.scheduler.reading.Take(ctx, account, reading); err != nil {
+		return 0, err
+	}
+	defer d.scheduler.reading.Give(account, reading)
 	// A claim that is interrupted would leave entries leased to nobody.
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), storeTimeout)
 	defer cancel()
-	backlog := d.backlog
-	entries, claimed, err := backlog.Claim(ctx, lane.Want{
-		Selection: from, Max: most, MaxPerKey: 1, MaxBytes: min(max(d.bytesLeft(d.snapshot()), 1), model.MaxBytesBack),
-		Lease: d.sub.Timeout + leaseMargin,
-	})
+	backlog, claim := d.backlog, d.backlog.Claim
+	if d.status.open() {
+		claim = d.claimProbe
+	}
+	entries, claimed, err := claim(ctx, want)
+	d.untriedNext = len(entries) > 0 && (d.status.Trial || entries[0].Attempts > 0 && claimed == want.Max)
 	if err != nil || len(entries) == 0 {
-		return nil, claimed, err
+		return claimed, err
 	}
-	// These may have been published after a pause or a change of endpoint that the loop has not seen.
-	if err := d.refresh(ctx); err != nil {
-		return nil, 0, err
-	}
-	if d.halted() {
-		return nil, claimed, backlog.Release(ctx, entries)
-	}
-	batch := make([]*attempt, len(entries))
-	for i := range entries {
-		batch[i] = newAttempt(entries[i])
-	}
-	d.flow.limiter.ReserveN(time.Now(), min(len(batch), d.flow.limiter.Burst()))
-	return batch, claimed, nil
+	started, err := d.startClaimed(ctx, entries, places)
+	return claimed, errors.Join(err, backlog.Release(ctx, entries[started:]))
 }
 
-// start sends a batch in the background. Requests that have begun are finished even if ctx ends.
-func (d *drainer) start(ctx context.Context, batch []*attempt) error {
-	ctx = context.WithoutCancel(ctx)
-	sub, watch := d.sub, d.flow.currentBreaker()
-	setup, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	via, err := d.NewSender(setup, sub)
+// startClaimed starts the first of the entries, as many as may still be sent, and returns their number.
+func (d *drainer) startClaimed(ctx context.Context, entries []lane.Entry, places *ticket) (int, error) {
+	// They may have been published after a pause or a change of settings that the turn has not seen.
+	timeout, probing := d.sub.Timeout, d.status.open()
+	err := d.refresh(ctx, false)
+	if err != nil || d.sub == nil {
+		return 0, err
+	}
+	_, met := d.breakerState()
+	if met.kind != none || d.sub.Timeout != timeout || d.status.open() != probing {
+		return 0, nil
+	}
+	via, err := d.NewSender(ctx, d.sub)
 	if err != nil {
-		return err
+		return 0, err
 	}
-	reports := make([]func(*attempt), len(batch))
-	for i, a := range batch {
-		if !a.retry {
-			reports[i] = watch.begin()
+	costs := d.fit(entries, places)
+	if len(costs) == 0 {
+		return 0, nil
+	}
+	until := d.now().Add(timeout + requestMargin)
+	permitted, err := d.reserve(ctx, d.sub, d.flow, len(costs), until)
+	if err == nil && permitted {
+		permitted, err = d.spendRate(ctx, len(costs))
+	}
+	if err != nil || !permitted {
+		return 0, err
+	}
+	d.flow.mu.Lock()
+	counting := d.flow.breaker
+	d.flow.mu.Unlock()
+	batch := make([]*attempt, len(costs))
+	for i, cost := range costs {
+		a := newAttempt(entries[i])
+		a.to, a.places, a.breaker = d.destination, places.split(cost), counting
+		a.onTrial = d.status.Trial && !a.Message.Due.After(d.status.Closed)
+		batch[i] = a
+	}
+	d.flow.begin(batch, until)
+	d.start(d.flow, via, batch)
+	d.active = time.Now()
+	return len(batch), nil
+}
+
+// fit returns the cost of each of the first entries that there are places for. Only the first may
+// extend the ticket. The flow remembers the cost, and asks for enough the next time.
+func (d *drainer) fit(entries []lane.Entry, places *ticket) (costs []int) {
+	total, cost := 0, 1
+	for i := range entries {
+		cost = d.scheduler.cost(endpoint.Memory(d.sub, &entries[i].Message, len(entries[i].Payload)))
+		total += cost
+		lacking := total - places.places
+		if lacking > 0 && (i > 0 || !d.scheduler.extend(places, lacking)) {
+			break
 		}
-		d.count(a, +1)
+		costs = append(costs, cost)
 	}
-	size := 1
-	if sub.Type == model.QueueEndpoint {
-		size = len(batch)
-	}
-	for first := 0; first < len(batch); first += size {
-		d.requests.Go(func() {
-			send(ctx, via, batch[first:first+size]...)
-			for i := first; i < first+size; i++ {
-				d.finish(sub, batch[i], reports[i])
-			}
-		})
-	}
-	return nil
-}
-
-// finish passes on the outcome of a request. report is nil for a retry.
-func (d *drainer) finish(sub *model.Subscription, a *attempt, report func(*attempt)) {
-	if report != nil {
-		report(a)
-	}
-	d.conclude(sub, a)
-	d.settler.add(a)
-	d.count(a, -1)
-	d.workers.give(1)
-	signal(d.freed)
-}
-
-// count adds a request to the load, or takes it off and notes how it went.
-func (d *drainer) count(a *attempt, delta int) {
-	d.mu.Lock()
-	defer d.mu.Unlock()
-	d.load.requests += delta
-	d.load.bytes += delta * len(a.Payload)
-	if a.retry {
-		d.load.retries += delta
-	}
-	d.load.active = time.Now()
-	switch {
-	case delta > 0:
-	case a.push.Failure != nil:
-		d.load.troubled, d.load.retryAfter, d.load.reason = d.now(), a.push.Failure.RetryAfter, a.outcome.Attempt.Error
-	case a.push.Latency > slowPush:
-		d.load.troubled = d.now()
-	default:
-		d.load.succeeded = d.now()
-	}
-}
-
-// await waits until the selection may have work, and reports false once the lane has been idle for long enough.
-func (d *drainer) await(ctx context.Context, from lane.Selection) (bool, error) {
-	current, stay := d.snapshot(), linger
-	if d.workers.crowded() {
-		stay = linger / 50
-	}
-	idle := time.Since(current.active)
-	timeout := stay - idle
-	if current.requests > 0 || d.settler.busy() {
-		timeout = stay
-	} else if timeout <= 0 {
-		return false, nil
-	}
-	// A store that polls would be slow to notice what this turn has changed itself.
-	var freed chan struct{}
-	if from.Priority != 0 {
-		freed = d.freed
-	}
-	waiting, interrupt := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		select {
-		case <-freed:
-		case <-d.settler.changed:
-		case <-waiting.Done():
-		}
-		interrupt()
-	})
-	_, err := d.backlog.Wait(waiting, from, max(timeout, time.Millisecond), idle)
-	if waiting.Err() != nil {
-		err = nil
-	}
-	interrupt()
-	watching.Wait()
-	return true, err
+	d.flow.mu.Lock()
+	defer d.flow.mu.Unlock()
+	d.flow.cost = cost
+	return costs
 }

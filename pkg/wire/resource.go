@@ -64,17 +64,23 @@ type TopicStatus struct {
 
 // SubscriptionSettings are what a subscription's owner may change.
 type SubscriptionSettings struct {
-	Endpoint       *string           `json:"endpoint,omitzero" label:"Endpoint" form:"required" flag:"to" doc:"Where pushes go: a URL or, with its type, a queue name, mail address, phone number or AppKey. Needed on creation."`
-	Type           *string           `json:"type,omitzero" label:"Endpoint type" form:"main" enum:"http,queue,mail,sms,mobile" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
-	Format         *string           `json:"format,omitzero" label:"Format" enum:"SIMPLIFIED,JSON,XML" doc:"The envelope. Default SIMPLIFIED, the body alone."`
-	ContentType    *string           `json:"contentType,omitzero" label:"Content type" zero:"the format's" doc:"The Content-Type of a push. Default application/json, unless the format is XML."`
-	Retry          *string           `json:"retry,omitzero" label:"Retry" enum:"EXPONENTIAL_DECAY_RETRY,BACKOFF_RETRY" doc:"Exponential decay, the default, retries 176 times over a day, and backoff 3 times within a minute."`
-	Filter         *Filter           `json:"filter,omitzero" label:"Filter" flag:"-"`
-	Signing        *string           `json:"signing,omitzero" label:"Signing" enum:"standard-webhooks,mns" doc:"How pushes are signed. Default standard-webhooks."`
-	SigningSecret  *string           `json:"signingSecret,omitzero" model:"Secret" secret:"true" doc:"It starts with whsec_. If omitted on creation, it is generated and shown once."`
-	Headers        map[string]string `json:"headers,omitzero" label:"Headers" flag:"-" doc:"Sent with each push, and replaced as a whole. Values are shown masked, and one that is left masked stays as it is."`
-	MaxRate        *int              `json:"maxRate,omitzero" label:"Pushes a second" zero:"default" doc:"Pushes a second; 0 leaves the cap of the endpoint's type."`
-	TimeoutSeconds *int64            `json:"timeoutSeconds,omitzero" label:"Timeout" doc:"For one push: 1 to 30 seconds, default 5."`
+	Endpoint          *string           `json:"endpoint,omitzero" label:"Endpoint" form:"required" flag:"to" doc:"Where pushes go: a URL or, with its type, a queue name, mail address, phone number or AppKey. Needed on creation."`
+	Type              *string           `json:"type,omitzero" label:"Endpoint type" form:"main" enum:"http,queue,mail,sms,mobile" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
+	Format            *string           `json:"format,omitzero" label:"Format" enum:"SIMPLIFIED,JSON,XML" doc:"The envelope. Default SIMPLIFIED, the body alone."`
+	ContentType       *string           `json:"contentType,omitzero" label:"Content type" zero:"the format's" doc:"The Content-Type of a push. Default application/json, unless the format is XML."`
+	Retry             *string           `json:"retry,omitzero" label:"Retry" enum:"EXPONENTIAL_DECAY_RETRY,BACKOFF_RETRY" doc:"Exponential decay, the default, retries 176 times over a day, and backoff 3 times within a minute."`
+	Filter            *Filter           `json:"filter,omitzero" label:"Filter" flag:"-"`
+	Signing           *string           `json:"signing,omitzero" label:"Signing" enum:"standard-webhooks,mns" doc:"How pushes are signed. Default standard-webhooks."`
+	SigningSecret     *string           `json:"signingSecret,omitzero" model:"Secret" secret:"true" doc:"It starts with whsec_. If omitted on creation, it is generated and shown once."`
+	Headers           map[string]string `json:"headers,omitzero" label:"Headers" flag:"-" doc:"Sent with each push, and replaced as a whole. Values are shown masked, and one that is left masked stays as it is."`
+	MaxRate           *int              `json:"maxRate,omitzero" label:"Pushes in a period" zero:"default" doc:"Pushes in each rate period, evenly spaced; 0 leaves the cap of the endpoint's type."`
+	RatePeriodSeconds *int64            `json:"ratePeriodSeconds,omitzero" label:"Rate period" doc:"The time in which the maximum rate counts: 1 second to a day, default 1 second."`
+	MaxConcurrency    *int              `json:"maxConcurrency,omitzero" label:"Requests at once" zero:"default" doc:"Requests open at once, across all instances: 1 to 1000; 0 leaves 64, or 8 for mail."`
+	TimeoutSeconds    *int64            `json:"timeoutSeconds,omitzero" label:"Timeout" doc:"For one push: 1 to 840 seconds, default 15."`
+	RetrySeconds      []int64           `json:"retrySeconds,omitzero" label:"Retry gaps" model:"RetryGaps" flag:"retry-gaps" doc:"Up to 200 waits between attempts, in place of the retry policy. The last repeats up to the maximum of attempts."`
+	MaxAttempts       *int              `json:"maxAttempts,omitzero" label:"Attempts before a dead letter" zero:"the schedule's" doc:"Attempts before a message is a dead letter: 1 to 1000; 0 leaves as many as the schedule has."`
+	PauseAfterSeconds *int64            `json:"pauseAfterSeconds,omitzero" label:"Pause after failing for" zero:"never" doc:"Pauses the subscription once every push has failed for this long. 0, the default, never does."`
+	Description       *string           `json:"description,omitzero" label:"Description" doc:"A note for people, of up to 1024 characters."`
 }
 
 // Subscription pushes a topic's messages to one endpoint.
@@ -89,9 +95,10 @@ type Subscription struct {
 // SubscriptionStatus says how a subscription and its endpoint are doing.
 type SubscriptionStatus struct {
 	Status
-	Breaker   string    `json:"breaker" enum:"closed,open,half-open"`
-	ProbeAt   time.Time `json:"probeAt,omitzero" doc:"When an open breaker next lets a request through."`
-	LastError *Attempt  `json:"lastError,omitzero"`
+	Breaker     string    `json:"breaker" enum:"closed,open,half-open"`
+	ProbeAt     time.Time `json:"probeAt,omitzero" doc:"When an open breaker next lets a request through."`
+	LastError   *Attempt  `json:"lastError,omitzero"`
+	PauseReason string    `json:"pauseReason,omitzero" doc:"Why kurir paused the subscription. Absent if its owner did."`
 }
 
 // Attempt is one failed push.

@@ -30,7 +30,7 @@ var (
 	hookSettings  = model.SubscriptionSettings{
 		Endpoint: "http://127.0.0.1:7000", Type: model.HTTPEndpoint, DefaultPath: "/notifications", Format: model.SimplifiedFormat,
 		ContentType: "text/plain", Retry: model.BackoffRetry, Filter: sqlFilter, Signing: model.MNSSigning,
-		Headers: map[string]string{"X-Shop": "north"}, MaxRate: 1000, Timeout: 20 * time.Second,
+		Headers: map[string]string{"X-Shop": "north"}, MaxRate: 1000, RatePeriod: time.Second, Timeout: 20 * time.Second,
 	}
 	content = model.Content{
 		Body: bytes.Repeat([]byte("\x00\xff é"), 500), Tag: "tag", OrderKey: "customer", Priority: 3,

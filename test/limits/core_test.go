@@ -141,6 +141,12 @@ func coreLimits() []limit {
 		{"Headers of a subscription", several(subscribe, endpoint+`,"headers":{LIST}}`, `"h#":"v"`)},
 		{"Those headers together", func(c *client, n int) error { return c.json(subscribe, endpoint+`,"headers":{"h":"`+text(n-1)+`"}}`) }},
 		{"`maxRate`", request(subscribe, endpoint+`,"maxRate":NUMBER}`)},
+		{"`ratePeriodSeconds`", request(subscribe, endpoint+`,"ratePeriodSeconds":NUMBER}`)},
+		{"`maxConcurrency`", request(subscribe, endpoint+`,"maxConcurrency":NUMBER}`)},
+		{"Gaps in `retrySeconds`", several(subscribe, endpoint+`,"retrySeconds":[LIST]}`, "1")},
+		{"`maxAttempts` of a subscription", request(subscribe, endpoint+`,"retrySeconds":[1],"maxAttempts":NUMBER}`)},
+		{"`pauseAfterSeconds`", request(subscribe, endpoint+`,"pauseAfterSeconds":NUMBER}`)},
+		{"`description` of a subscription", request(subscribe, endpoint+`,"description":"TEXT"}`)},
 		{"`timeoutSeconds`", request(subscribe, endpoint+`,"timeoutSeconds":NUMBER}`)},
 		{"Overlap of two signing secrets", func(c *client, n int) error {
 			require.NoError(c.t, c.json(subscribe, endpoint+"}"))

@@ -46,7 +46,8 @@ func TestEverySettingIsKeptAndCanBePutBack(t *testing.T) {
 		{"/topics/lite/groups/g", `{"mode":"LITE_SELECTIVE","filter":{},"start":"latest","maxAttempts":2,"fifo":false,"exclusive":true}`},
 		{"/topics/t/groups/g", `{"filter":{"type":"TAG","expression":"A"},"start":"2020-01-02T03:04:05.5Z","fifo":true}`},
 		{"/topics/t/subscriptions/s", `{"endpoint":"http://127.0.0.1:1/","type":"http","format":"JSON","contentType":"text/plain",` +
-			`"retry":"BACKOFF_RETRY","filter":{"type":"SQL92","expression":"a = 1"},"signing":"mns","headers":{},"maxRate":9,"timeoutSeconds":3}`},
+			`"retry":"BACKOFF_RETRY","filter":{"type":"SQL92","expression":"a = 1"},"signing":"mns","headers":{},"maxRate":9,"timeoutSeconds":3,` +
+			`"ratePeriodSeconds":60,"maxConcurrency":2,"retrySeconds":[1,5],"maxAttempts":4,"pauseAfterSeconds":600,"description":"billing"}`},
 		{"/keys/k", `{"role":"producer","prefix":"p","account":"other"}`},
 		{"/sms-templates/otp", `{"text":"Code ${code}"}`},
 	} {

@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -45,6 +46,8 @@ type Server struct {
 	// doors stop together and first; then closers run, last first.
 	doors   []func(context.Context)
 	closers []func() error
+	// stopWork makes the worker begin nothing more.
+	stopWork context.CancelFunc
 }
 
 // Start opens the store and the listeners, and returns once requests are being served. The context
@@ -80,6 +83,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	measures := newMeasures()
 	s.App, err = app.New(ctx, app.Config{
 		Settings: s.config.Settings, Store: opened, Log: s.log, Metrics: measures, History: measures,
+		Memory:    debug.SetMemoryLimit(-1), // reads GOMEMLIMIT
 		PublicURL: func(context.Context) (string, error) { return s.URL, nil },
 	})
 	if err != nil {
@@ -125,6 +129,7 @@ func (s *Server) openStore(ctx context.Context) (store.Store, error) {
 
 func (s *Server) work() {
 	ctx, stop := context.WithCancel(context.Background())
+	s.stopWork = stop
 	var working sync.WaitGroup
 	working.Go(func() { s.Broker.Work(ctx, maxTasks, 0) })
 	s.closers = append(s.closers, func() error {
@@ -161,8 +166,24 @@ func (s *Server) Wait(ctx context.Context) (err error) {
 	return err
 }
 
+// finishLongPushes keeps the doors open while requests that may take minutes end.
+func (s *Server) finishLongPushes() {
+	open := s.Broker.Pusher.LongRequests()
+	if open == 0 {
+		return
+	}
+	s.stopWork()
+	s.log.Info("waiting for long pushes to end; messages are still accepted", "requests", open)
+	for s.Broker.Pusher.LongRequests() > 0 {
+		time.Sleep(100 * time.Millisecond)
+	}
+}
+
 // Close answers waiting receives, lets requests and pushes finish, and closes the store.
 func (s *Server) Close() (err error) {
+	if s.stopWork != nil {
+		s.finishLongPushes()
+	}
 	if s.App != nil {
 		s.Broker.StopWaiting()
 	}

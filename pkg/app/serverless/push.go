@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/app"
+	"github.com/kurir-mq/kurir/pkg/push"
 )
 
 const (
@@ -29,6 +30,8 @@ func Push(ctx context.Context, h *Host) (Handler[any, any], error) {
 	return func(ctx context.Context, _ any) (any, error) {
 		shift, cancel := leaving(ctx, handOver)
 		defer cancel()
+		deadline, _ := ctx.Deadline()
+		shift = push.WithDeadline(shift, deadline, cancel)
 		done := make(chan struct{})
 		go func() {
 			defer close(done)

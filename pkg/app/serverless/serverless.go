@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
+	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
 
@@ -74,6 +75,7 @@ func newHost(ctx context.Context) (h *Host, err error) {
 func (h *Host) appConfig() app.Config {
 	return app.Config{
 		Settings: h.settings, Store: h.store, Log: h.log, Metrics: h.metrics, Keyless: true, Relayed: true, MaxPushes: maxPushes,
+		Memory: int64(lambdacontext.MemoryLimitInMB) << 20,
 	}
 }
 

@@ -59,6 +59,8 @@ type Push struct {
 	// Entry is the ID of the message's entry in the subscription's backlog.
 	Entry   model.ID
 	Message *model.Message
+	// Attempt counts from 1.
+	Attempt int
 	// Served holds a hash of each receiver that a provider has reached, in this try or an earlier one.
 	Served []byte
 

@@ -58,6 +58,24 @@ func render(sub *model.Subscription, message *model.Message) []byte {
 	return append([]byte(`<?xml version="1.0" encoding="utf-8"?>`+"\n"), text...)
 }
 
+// Memory returns about the most bytes that a push of the message holds, with the given stored size.
+func Memory(sub *model.Subscription, message *model.Message, stored int) int {
+	rendered, copies := len(message.Body), 0
+	if sub.Format != model.SimplifiedFormat {
+		// An envelope is made in a buffer that grows, from a copy of the body, and escapes take up to six bytes.
+		copies = 4
+		for _, c := range message.Body {
+			if c < ' ' || c == '"' || c == '\\' || c == '&' || c == '<' || c == '>' || c == '\'' {
+				rendered += 5
+			}
+		}
+	}
+	if sub.Type != model.HTTPEndpoint {
+		copies += 3 // by the store or the provider's client
+	}
+	return stored + copies*rendered
+}
+
 func outsideXML(c rune) bool {
 	return c < ' ' && c != '\t' && c != '\n' && c != '\r' || c == 0xFFFE || c == 0xFFFF
 }

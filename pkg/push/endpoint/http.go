@@ -25,7 +25,10 @@ import (
 // traceHeaders are the properties that travel as headers of the same name.
 var traceHeaders = []string{model.TraceParent, "tracestate", "baggage"}
 
-const maxTraceBytes = 8 << 10
+const (
+	maxTraceBytes = 8 << 10
+	attemptHeader = "kurir-attempt"
+)
 
 const (
 	maxHeaders     = 20
@@ -35,7 +38,7 @@ const (
 // reservedHeaders frame the request or are signed.
 var reservedHeaders = []string{
 	"host", "connection", "content-length", "content-md5", "content-type", "date", "expect", "keep-alive",
-	"proxy-connection", "te", "trailer", "transfer-encoding", "upgrade",
+	"proxy-connection", "te", "trailer", "transfer-encoding", "upgrade", attemptHeader,
 }
 
 // NewSecret returns a Standard Webhooks secret.
@@ -169,6 +172,7 @@ func (s *httpSender) Send(ctx context.Context, batch []*Push) {
 	for _, p := range batch {
 		body := render(s.sub, p.Message)
 		header := s.header(p.Message)
+		set(header, attemptHeader, strconv.Itoa(p.Attempt))
 		if s.key == nil {
 			s.signWebhook(header, p.Message, body)
 		} else if err := s.signMNS(header, p.Message, body); err != nil {

@@ -7,6 +7,9 @@ import (
 	"errors"
 	"fmt"
 	"net"
+	"slices"
+	"strings"
+	"syscall"
 	"time"
 )
 
@@ -15,9 +18,9 @@ type Fault int
 
 // The kinds of failure.
 const (
-	// Unavailable is an endpoint in trouble. It counts towards the breaker.
+	// Unavailable is an endpoint that could not have taken any message.
 	Unavailable Fault = iota
-	// Rejected is a working endpoint that did not take this message. The message is retried.
+	// Rejected is an endpoint that did not take this message, and may take others. The message is retried.
 	Rejected
 	// Permanent is a refusal that no retry can change.
 	Permanent
@@ -33,6 +36,8 @@ type Failure struct {
 	Response string
 	// RetryAfter is how long the receiver asked to be left alone.
 	RetryAfter time.Duration
+	// Local says that this machine had no socket to spare. The receiver was not reached, and is not to blame.
+	Local bool
 }
 
 func (f *Failure) Error() string { return f.Reason }
@@ -50,6 +55,9 @@ func AsFailure(err error) *Failure {
 	if failure, ok := errors.AsType[*Failure](err); ok {
 		return failure
 	}
+	if lacksSockets(err) {
+		return &Failure{Reason: "this server has run out of sockets", Local: true}
+	}
 	// The full text of these two names the resolver and the local address, which are the operator's.
 	if lookup, ok := errors.AsType[*net.DNSError](err); ok {
 		return Failf(Unavailable, "cannot look up %s: %s", lookup.Name, lookupProblem(lookup))
@@ -61,6 +69,14 @@ func AsFailure(err error) *Failure {
 		return Failf(Unavailable, "the connection failed: %v", op.Err)
 	}
 	return Failf(Unavailable, "%v", err)
+}
+
+func lacksSockets(err error) bool {
+	// A failed lookup keeps only the text of its cause.
+	lookup, isLookup := errors.AsType[*net.DNSError](err)
+	return slices.ContainsFunc([]error{syscall.EMFILE, syscall.ENFILE, syscall.ENOBUFS, syscall.ENOMEM}, func(lack error) bool {
+		return errors.Is(err, lack) || isLookup && strings.HasSuffix(lookup.Err, lack.Error())
+	})
 }
 
 func lookupProblem(err *net.DNSError) string {

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"net/url"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -19,6 +20,9 @@ const (
 	MaxRetryAfter = time.Hour
 	// MaxResponse is how much of an answer's body is kept.
 	MaxResponse = 256
+
+	// RetryHeader, with the value "never" in a failure's answer, makes the message a dead letter at once.
+	RetryHeader = "Kurir-Retry"
 
 	maxHeaderBytes = 32 << 10
 	// An answer's body is read for so long and so far, to keep the connection; then it is cut off.
@@ -80,7 +84,11 @@ func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, h
 	request.Body, _ = request.GetBody()
 	response, err := c.transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
-		return Answer{}, AsFailure(err)
+		failure := AsFailure(err)
+		if failure.Local {
+			c.Close() // idle connections hold sockets too
+		}
+		return Answer{}, failure
 	}
 	defer response.Body.Close()
 
@@ -106,7 +114,11 @@ func refusal(response *http.Response) *Failure {
 		failure.Reason += " " + text
 	}
 	failure.Status = status
-	if status >= http.StatusInternalServerError || status == http.StatusRequestTimeout || status == http.StatusTooManyRequests {
+	switch {
+	case strings.EqualFold(response.Header.Get(RetryHeader), "never"):
+		failure.Fault = Permanent
+		failure.Reason += ", and asked for no retry"
+	case status == http.StatusTooManyRequests, status >= http.StatusBadGateway && status <= http.StatusGatewayTimeout:
 		failure.Fault = Unavailable
 	}
 	if status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable {

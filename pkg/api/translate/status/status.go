@@ -44,6 +44,7 @@ func Subscription(s *inspect.Standing) wire.Subscription {
 	shown := translate.Subscription(s.Subscription)
 	shown.Status = &wire.SubscriptionStatus{
 		Status: backlogs(s), Breaker: string(cmp.Or(s.Health.Breaker, model.BreakerClosed)), ProbeAt: s.Health.ProbeAt.UTC(),
+		PauseReason: s.Subscription.PauseReason,
 	}
 	if s.Health.LastFailure != nil {
 		shown.Status.LastError = new(Attempt(*s.Health.LastFailure))
