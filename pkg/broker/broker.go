@@ -20,6 +20,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -58,10 +59,13 @@ type Broker struct {
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
 	Pusher *push.Pusher
 	Agenda *agenda.Agenda
+	// History is for hosts too. One that records outside Work flushes it before it may be frozen.
+	History *history.History
 
 	dir     *resource.Directory
 	rooms   *room.Rooms
 	metrics metric.Recorder
+	relayed bool
 
 	accounts   *catalog.Table[model.AccountSettings]
 	firstSends *catalog.Table[firstSend]
@@ -99,6 +103,7 @@ func New(config Config) *Broker {
 		firstSends: catalog.NewTable[firstSend](records, "first-send"),
 		waiting:    share.Of(int64(cmp.Or(config.MaxWaiting, DefaultMaxWaiting))),
 	}
+	b.relayed = config.Push.Relayed
 	b.stopping, b.stopWaiting = context.WithCancel(context.Background())
 	b.Jobs = agenda.NewJobs(b.Agenda, records)
 	b.Once = once.New(records, now)
@@ -106,12 +111,14 @@ func New(config Config) *Broker {
 		Catalog: records, Lanes: lane.NewKeeper(config.Store, records, now, log, metrics), Agenda: b.Agenda, Jobs: b.Jobs,
 		Lite: resource.NewLiteLives(records, now), Now: now, Log: log,
 	}
+	b.History = history.New(config.Store, records, b.dir.Lanes, now, log)
 	b.Pusher = push.New(push.Config{
-		Lanes: b.dir.Lanes, Catalog: records, Agenda: b.Agenda, Now: now, Log: log, Metrics: metrics, Options: config.Push,
+		History: b.History,
+		Lanes:   b.dir.Lanes, Catalog: records, Agenda: b.Agenda, Now: now, Log: log, Metrics: metrics, Options: config.Push,
 	})
-	b.Backlogs = backlog.New(b.dir)
+	b.Backlogs = backlog.New(b.dir, b.History)
 	b.Groups = group.New(b.dir, b.Backlogs, b.Keys)
-	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher)
+	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher, b.History)
 	return b
 }
 
@@ -119,6 +126,8 @@ func New(config Config) *Broker {
 // until ctx ends. Unless stay is zero, it also returns once nothing is due within that time. It
 // lets the requests that are open finish.
 func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
+	stopWriting := b.History.StartWriting(ctx)
+	defer stopWriting()
 	pushes := b.Pusher.NewShift(ctx)
 	defer pushes.Finish()
 	b.Agenda.Work(ctx, agenda.Shift{

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/filter"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -22,7 +23,7 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 	}
 	// The time comes before the recipients, so that a backfill reaches whatever a stale list misroutes.
 	now := b.dir.Now()
-	results, batch, err := admit(drafts, mode, now, topic.Admit)
+	results, batch, err := admit(drafts, mode, now, topic.NewMessageID, topic.Admit)
 	if err != nil || len(batch) == 0 {
 		return results, err
 	}
@@ -60,7 +61,7 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 
 func (b *Broker) storePublished(ctx context.Context, topic *model.Topic, to recipients, batch []outgoing, now time.Time) ([]store.Item, error) {
 	log, dispatch := b.dir.Lanes.LogOf(topic), b.Pusher.NewDispatch(topic, now)
-	items := make([]store.Item, 0, len(batch))
+	items, publishes := make([]store.Item, 0, len(batch)), make([]history.Publish, 0, len(batch))
 	for i := range batch {
 		out := &batch[i]
 		if out.twin != nil {
@@ -83,12 +84,16 @@ func (b *Broker) storePublished(ctx context.Context, topic *model.Topic, to reci
 		if err := dispatch.Add(ctx, &items[len(items)-1], &out.message, subs); err != nil {
 			return nil, err
 		}
+		publishes = append(publishes, history.Publish{
+			Item: &items[len(items)-1], Message: &out.message, DeduplicationID: out.draft.DeduplicationID, Lanes: out.lanes,
+		})
 	}
-	published := len(items)
-	items = append(items, dispatch.Items()...)
+	published, recording := len(items), b.History.Publishing(topic, to.subscriptions, publishes, b.relayed)
+	items = append(append(items, dispatch.Items()...), recording.Items...)
 	if err := b.dir.Lanes.Put(ctx, now, items); err != nil {
 		return nil, err
 	}
+	recording.Stored(ctx, items)
 	if err := b.keepCancelled(ctx, topic, batch, items[:published]); err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 		return nil, err
 	}
 	now := b.dir.Now()
-	results, batch, err := admit(drafts, mode, now, queue.Admit)
+	results, batch, err := admit(drafts, mode, now, model.NewID, queue.Admit)
 	if err != nil {
 		return nil, err
 	}
@@ -81,14 +81,15 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 }
 
 func admit(
-	drafts []model.Draft, mode BatchMode, now time.Time, accept func(*model.Draft, model.ID, time.Time) (model.Message, error),
+	drafts []model.Draft, mode BatchMode, now time.Time,
+	newID func(time.Time) model.ID, accept func(*model.Draft, model.ID, time.Time) (model.Message, error),
 ) ([]Sent, []outgoing, error) {
 	if err := model.InRange("the number of messages", len(drafts), 1, model.MaxBatch); err != nil {
 		return nil, nil, err
 	}
 	results, batch := make([]Sent, len(drafts)), make([]outgoing, 0, len(drafts))
 	for i := range drafts {
-		id := model.NewID(now)
+		id := newID(now)
 		message, err := accept(&drafts[i], id, now)
 		switch {
 		case err == nil:

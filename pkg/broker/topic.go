@@ -31,6 +31,11 @@ func (b *Broker) PutTopic(
 			if old.Type != t.Type {
 				return model.Errorf(model.TypeConflict, "the topic %q is of type %s, and a topic's type cannot change", name, old.Type)
 			}
+			if old.HistoryRetention() != t.HistoryRetention() {
+				if err := b.Backlogs.ScheduleHistoryRetention(ctx, who, t); err != nil {
+					return err
+				}
+			}
 			return retention.begin(ctx, &t.Meta, old.Retention, t.Retention, &t.RetentionChanged, &t.RetentionLowered)
 		},
 	}.Apply(ctx, b.dir)
@@ -77,6 +82,7 @@ func (b *Broker) DeleteTopic(ctx context.Context, who model.Caller, name string)
 			parallel.Each(len(to.subscriptions), func(i int) error { return b.removeSubscription(ctx, topic, to.subscriptions[i].Name) }),
 			parallel.Each(len(to.groups), func(i int) error { return b.Groups.Remove(ctx, topic, to.groups[i].Name) }),
 			b.dir.Lanes.Drop(ctx, topic.ID),
+			b.History.ForgetTopic(ctx, topic),
 		)
 	})
 }

@@ -64,16 +64,24 @@ func (h *Holder) find(ctx context.Context) (holder, error) {
 
 // Browsing holds the flags of a list of messages or attempts.
 type Browsing struct {
-	ID    string `help:"Only this message."`
-	Limit int    `short:"n" default:"50" help:"The most to list; 0 is all."`
+	ID string `help:"Only this message."`
+	Limiting
 }
 
 func (b Browsing) options() client.BrowseOptions {
-	options := client.BrowseOptions{MessageID: b.ID, PageSize: model.MaxPage}
-	if b.Limit > 0 && b.Limit < model.MaxPage {
-		options.PageSize = b.Limit + 1 // one more shows whether there are more
+	return client.BrowseOptions{MessageID: b.ID, PageSize: b.pageSize()}
+}
+
+// Limiting holds the flag that bounds a list which may be long.
+type Limiting struct {
+	Limit int `short:"n" default:"50" help:"The most to list; 0 is all."`
+}
+
+func (l Limiting) pageSize() int {
+	if l.Limit > 0 && l.Limit < model.MaxPage {
+		return l.Limit + 1 // one more shows whether there are more
 	}
-	return options
+	return model.MaxPage
 }
 
 type peekCommand struct {

@@ -41,6 +41,7 @@ type root struct {
 	Publish     publishCommand     `cmd:"" group:"Messages" help:"Publish messages to a topic."`
 	Receive     receiveCommand     `cmd:"" group:"Messages" help:"Print messages of a queue or group, and delete them."`
 	Tail        tailCommand        `cmd:"" group:"Messages" help:"Print what is published to a topic, taking nothing from others."`
+	Trace       traceCommand       `cmd:"" group:"Messages" help:"Show what became of a published message, for each subscription."`
 	Listen      listenCommand      `cmd:"" group:"Messages" help:"Verify and print pushes on a local port."`
 	Peek        peekCommand        `cmd:"" group:"Messages" help:"List a backlog without leasing it."`
 	DeadLetters deadLettersCommand `cmd:"" group:"Messages" help:"List dead letters, and why each is one."`

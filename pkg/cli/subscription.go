@@ -16,6 +16,7 @@ import (
 type subscriptionCommands struct {
 	Create createCommand[subscriptionKind, wire.SubscriptionSettings, wire.Subscription] `cmd:"" help:"Create a subscription."`
 	Existing[subscriptionKind, wire.SubscriptionSettings, wire.Subscription]
+	Deliveries   deliveriesCommand   `cmd:"" help:"List what became of its messages, newest first."`
 	Attempts     attemptsCommand     `cmd:"" help:"List the failed pushes and their causes, newest first."`
 	Pause        pauseCommand        `cmd:"" help:"Stop pushing. Messages wait, and spend no attempts."`
 	Resume       resumeCommand       `cmd:"" help:"Push again."`

@@ -12,7 +12,8 @@ import (
 type topicCommands struct {
 	Create createCommand[topicKind, wire.TopicSettings, wire.Topic] `cmd:"" help:"Create a topic."`
 	Existing[topicKind, wire.TopicSettings, wire.Topic]
-	Portal portalCommand `cmd:"" help:"Print a link that signs a customer in to the console, once, within 15 minutes."`
+	Messages publishedCommand `cmd:"" help:"List the messages in its history, newest first."`
+	Portal   portalCommand    `cmd:"" help:"Print a link that signs a customer in to the console, once, within 15 minutes."`
 }
 
 type portalCommand struct {

@@ -87,12 +87,24 @@ func (k *Keeper) cancel(ctx context.Context, scope model.ID, receipts []string, 
 // deleteFrom removes the receipt's entry from each lane, and reports whether any had it.
 func deleteFrom(ctx context.Context, r *Receipt, lanes []*Lane) (bool, error) {
 	had := make([]bool, len(lanes))
-	err := parallel.Each(len(lanes), func(i int) error {
-		applied, err := lanes[i].Apply(ctx, []store.Change{{Ref: r.Ref, Token: r.State.Token, Settle: true}})
-		had[i] = err == nil && applied[0]
+	err := parallel.Each(len(lanes), func(i int) (err error) {
+		had[i], err = lanes[i].withdraw(ctx, r)
 		return err
 	})
 	return slices.Contains(had, true), err
+}
+
+func (l *Lane) withdraw(ctx context.Context, r *Receipt) (had bool, err error) {
+	e := &Entry{}
+	if l.Pushed {
+		// Watchers are told which message it is, and the receipt does not say.
+		if e, err = l.Get(ctx, r.Ref); e == nil {
+			return false, err
+		}
+	}
+	e.Ref, e.Token = r.Ref, r.State.Token
+	deleted, err := l.Discard(ctx, []Entry{*e})
+	return err == nil && deleted[0], err
 }
 
 // RemoveIfCancelled takes a publish out of the log if it has been cancelled.

@@ -61,6 +61,7 @@ func (l *Lane) DeadLetter(ctx context.Context, letters []Letter) error {
 	if err := l.carry(ctx, entries, items); err != nil {
 		return err
 	}
+	l.report(ctx, Died, now, len(letters), func(i int) Move { return Move{entries[i].ID, &entries[i].Message, letters[i].Reason} })
 	l.keeper.metrics.Add(l.owner.Account, metric.DeadLettered, len(letters))
 	if l.Pushed {
 		l.keeper.log.WarnContext(ctx, "pushes became dead letters", l.logAttr(), "count", len(letters), "reason", letters[0].Reason)

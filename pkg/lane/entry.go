@@ -15,6 +15,8 @@ type Entry struct {
 	Message model.Message
 	// Damaged says that the payload cannot be read. The message's body is then the payload as it is.
 	Damaged bool
+	// Relay is that of a log's entry.
+	Relay []byte
 }
 
 // Open decodes a stored entry. It cannot fail, so that one damaged entry never withholds others.

@@ -30,6 +30,7 @@ type Keeper struct {
 	metrics metric.Recorder
 
 	cancellations *catalog.Table[cancellation]
+	watchers      []func(context.Context, Moves)
 	signer        atomic.Pointer[Signer]
 }
 

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -38,6 +39,7 @@ func (g *Log) Read(ctx context.Context, read store.LogRead) (entries []Entry, ne
 	}
 	for _, stored := range logged {
 		e := Open(store.Entry{Ref: stored.Ref, Payload: stored.Payload, Expires: stored.Expires})
+		e.Relay = stored.Relay
 		g.retention.limit(&e.Message, stored.Expires)
 		if e.Damaged {
 			g.keeper.log.WarnContext(ctx, "a damaged message in a topic's log is passed over", "log", g.ID, "entry", e.ID)
@@ -47,6 +49,23 @@ func (g *Log) Read(ctx context.Context, read store.LogRead) (entries []Entry, ne
 	}
 	_, entries, err = g.splitCancelled(ctx, entries)
 	return entries, next, err
+}
+
+// Find returns the first entry of a millisecond for which wanted is true, or nil.
+func (g *Log) Find(ctx context.Context, at time.Time, wanted func(*Entry) bool) (*Entry, error) {
+	read := store.LogRead{From: at, To: at.Add(time.Millisecond), Page: store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}}
+	for {
+		entries, next, err := g.Read(ctx, read)
+		for i := range entries {
+			if wanted(&entries[i]) {
+				return &entries[i], nil
+			}
+		}
+		if err != nil || next == "" {
+			return nil, err
+		}
+		read.Cursor = next
+	}
 }
 
 // NextOffset returns the offset that the key's next message would get.
@@ -82,10 +101,12 @@ func (g *Log) Replay(ctx context.Context, to *Lane, copied, renewed []Entry, sal
 	if err := g.keeper.PutOnce(ctx, items); err != nil {
 		return err
 	}
+	to.report(ctx, Replayed, now, len(copied), func(i int) Move { return Move{Entry: copied[i].ID, Message: &copied[i].Message} })
+	to.report(ctx, Replayed, now, len(renewed), func(i int) Move { return Move{Entry: renewed[i].ID.Derive(salt), Message: &renewed[i].Message} })
 	// A cancel that came between the read and the put could not find these copies.
 	cancelled, _, err := g.splitCancelled(ctx, copied)
 	if err == nil {
-		_, err = to.Delete(ctx, cancelled)
+		_, err = to.Discard(ctx, cancelled)
 	}
 	return err
 }

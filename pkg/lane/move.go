@@ -36,7 +36,7 @@ func (l *Lane) Move(ctx context.Context, entries []Entry, to *Lane) ([]Entry, er
 	for i, e := range entries {
 		if leased[i] {
 			e.Token = movingToken
-			moved, items = append(moved, e), append(items, to.Renewed(e.ID.Derive(to.ID), &e, now))
+			moved, items = append(moved, e), append(items, to.Renewed(to.RedrivenID(e.ID), &e, now))
 		}
 	}
 	err = to.keepOffsets(ctx, moved, to.renewedUntil(now))
@@ -46,8 +46,12 @@ func (l *Lane) Move(ctx context.Context, entries []Entry, to *Lane) ([]Entry, er
 	if err != nil {
 		return nil, errors.Join(err, l.restore(context.WithoutCancel(ctx), moved))
 	}
+	to.report(ctx, Redriven, now, len(moved), func(i int) Move { return Move{Entry: to.RedrivenID(moved[i].ID), Message: &moved[i].Message} })
 	return moved, nil
 }
+
+// RedrivenID returns the ID that a dead letter has once it is back in the backlog.
+func (l *Lane) RedrivenID(dead model.ID) model.ID { return dead.Derive(l.ID) }
 
 // restore ends a move's leases, and gives the entries the states that they were read with.
 func (l *Lane) restore(ctx context.Context, entries []Entry) error {

@@ -35,6 +35,8 @@ type Lane struct {
 	// topic is the log that numbers the lane's messages. It is zero for a queue, which numbers its own.
 	topic     model.ID
 	topicName string
+	// subscribed is the topic of a subscription, in its dead letters too. It is zero for other lanes.
+	subscribed model.ID
 }
 
 // OfQueue opens a queue's backlog.
@@ -54,16 +56,17 @@ func (k *Keeper) OfGroup(t *model.Topic, g *model.Group) *Lane {
 
 // OfSubscription opens a subscription's backlog.
 func (k *Keeper) OfSubscription(t *model.Topic, s *model.Subscription) *Lane {
-	return &Lane{keeper: k, ID: s.Lane, owner: &s.Meta, scope: s.ID, topic: t.ID, topicName: t.Name, Policy: Policy{
+	return &Lane{keeper: k, ID: s.Lane, owner: &s.Meta, scope: s.ID, topic: t.ID, topicName: t.Name, subscribed: t.ID, Policy: Policy{
 		Retention: Retention{t.Retention, t.RetentionLowered}, DeadLane: s.DeadLane, Pushed: true,
 	}}
 }
 
 // Dead opens the dead letters that a backlog keeps itself.
 func (l *Lane) Dead() *Lane {
-	return &Lane{keeper: l.keeper, ID: l.DeadLane, owner: l.owner, scope: l.scope.Derive(l.scope), Policy: Policy{
-		Retention: Retention{Length: model.DeadLetterRetention},
-	}}
+	return &Lane{
+		keeper: l.keeper, ID: l.DeadLane, owner: l.owner, scope: l.scope.Derive(l.scope), topicName: l.topicName, subscribed: l.subscribed,
+		Policy: Policy{Retention: Retention{Length: model.DeadLetterRetention}},
+	}
 }
 
 // Target returns the place of a message that is new in the lane. Its token is 0 until it is claimed.

@@ -20,7 +20,10 @@ const idTimeBytes = 6
 
 var idCounter atomic.Uint32
 
-// NewID returns a unique ID stamped with now. IDs are not secrets.
+// Each process counts from a number of its own, which makes up for the random bits that a stamp takes.
+func init() { idCounter.Store(rand.Uint32() >> 1) } //nolint:gosec // needs to be unique, not secret
+
+// NewID returns a unique ID that has the time now. IDs are not secrets.
 func NewID(now time.Time) ID {
 	id := FirstID(now)
 	binary.BigEndian.PutUint64(id[8:], rand.Uint64()) //nolint:gosec // needs to be unique, not secret
@@ -43,7 +46,11 @@ func (id ID) Derive(salt ID) ID {
 	return id
 }
 
-// Time returns the millisecond that id was stamped with.
+// Stamp returns the last 16 bits. A published message's ID has those of its topic's, which lets it be
+// found without knowing the topic.
+func (id ID) Stamp() uint16 { return binary.BigEndian.Uint16(id[14:]) }
+
+// Time returns the millisecond that id was made in.
 func (id ID) Time() time.Time {
 	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:]) >> 16))
 }

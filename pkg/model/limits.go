@@ -42,6 +42,7 @@ const (
 	MaxAttemptsLimit  = 1000
 
 	DeadLetterRetention = 7 * Day
+	MinHistoryRetention = 7 * Day
 	DeduplicationWindow = 5 * time.Minute
 
 	MaxSubscriptions         = 100 // per topic

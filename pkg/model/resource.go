@@ -161,6 +161,13 @@ type Topic struct {
 	RetentionChanged time.Time `json:"retentionChanged,omitzero"`
 }
 
+// NewMessageID returns the ID of a message that is published now.
+func (t *Topic) NewMessageID(now time.Time) ID {
+	id := NewID(now)
+	binary.BigEndian.PutUint16(id[14:], t.ID.Stamp())
+	return id
+}
+
 // CheckLite returns a TypeConflict unless the topic has Lite topics.
 func (t *Topic) CheckLite() error {
 	if t.Type != LiteTopic {
@@ -177,6 +184,13 @@ type TopicSettings struct {
 	// LiteIdle is how long a Lite topic lives after its last message. Zero means for ever.
 	LiteIdle time.Duration `json:"liteIdle,omitempty"`
 	Logging  bool          `json:"logging,omitempty"`
+	// NoHistory stops recording what becomes of the topic's messages.
+	NoHistory bool `json:"noHistory,omitempty"`
+}
+
+// HistoryRetention returns how long history is kept after the last thing that happened to a message.
+func (s *TopicSettings) HistoryRetention() time.Duration {
+	return max(s.Retention, MinHistoryRetention)
 }
 
 // DefaultTopicSettings returns the settings of a topic for which none were given.

@@ -177,7 +177,7 @@ const (
 	BreakerHalfOpen BreakerState = "half-open"
 )
 
-// Attempt records one failed push.
+// Attempt records one push. It has an Error if it failed.
 type Attempt struct {
 	At        time.Time `json:"at"`
 	MessageID string    `json:"messageId"`
@@ -191,6 +191,8 @@ type Attempt struct {
 	Response string `json:"response,omitempty"`
 	// NextTry is zero when the message became a dead letter.
 	NextTry time.Time `json:"nextTry,omitzero"`
+	// Endpoint is where the push went, without its password and query. Only history has it.
+	Endpoint string `json:"-"`
 }
 
 // Health is how a subscription's endpoint has been doing.

@@ -138,7 +138,6 @@ func (d *drainer) end(ctx context.Context, sub *model.Subscription, last obstacl
 	if last.kind != busy {
 		d.scheduler.give(f.takeGrant())
 	}
-	d.flushOutcomes(sub)
 	return news, errors.Join(err, d.reserveOpen(ctx, sub, f))
 }
 

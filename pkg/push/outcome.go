@@ -3,6 +3,7 @@ package push
 import (
 	"context"
 
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
@@ -37,11 +38,11 @@ type Outcome struct {
 }
 
 // recordOutcomes is the one point that every push passes: the drainer's, the relay's, and a direct
-// delivery to a queue. It is called once what follows has been stored, but for a delivery in any
-// case. Pushes wait for it, so it must not block. A message that becomes a dead letter without a
+// delivery to a queue. A failure passes it once what follows has been stored, and a delivery in any
+// case. Pushes wait for it, so it must be quick. A message that becomes a dead letter without a
 // push, by expiring, passes lane.Lane.DeadLetter instead.
 func (p *Pusher) recordOutcomes(ctx context.Context, sub *model.Subscription, outcomes []Outcome) {
-	var failures []model.Attempt
+	pushes := make([]history.Push, 0, len(outcomes))
 	delivered := 0
 	for i := range outcomes {
 		o := &outcomes[i]
@@ -50,9 +51,10 @@ func (p *Pusher) recordOutcomes(ctx context.Context, sub *model.Subscription, ou
 			continue
 		case Delivered:
 			delivered++
-		default:
-			failures = append(failures, o.Attempt)
 		}
+		push := history.Push{Entry: o.Entry, Message: o.Message, Attempt: o.Attempt, Delivered: o.Result == Delivered}
+		push.Attempt.Endpoint = o.Endpoint
+		pushes = append(pushes, push)
 		// A direct delivery is no request, and has no latency.
 		if o.Attempt.Latency > 0 {
 			p.metrics.Observe(sub.Account, metric.PushLatency, o.Attempt.Latency)
@@ -64,15 +66,11 @@ func (p *Pusher) recordOutcomes(ctx context.Context, sub *model.Subscription, ou
 	if delivered > 0 {
 		p.metrics.Add(sub.Account, metric.Pushed, delivered)
 	}
-	if len(failures) > 0 {
-		p.metrics.Add(sub.Account, metric.PushFailed, len(failures))
-		p.unlogged.add(ctx, p, sub, failures)
+	if failed := len(pushes) - delivered; failed > 0 {
+		p.metrics.Add(sub.Account, metric.PushFailed, failed)
 	}
+	p.history.Pushed(ctx, sub, pushes)
 }
-
-// flushOutcomes returns once the subscription's outcomes are written. The drainer and the relay call
-// it before they return, since a Lambda function may be frozen then.
-func (p *Pusher) flushOutcomes(sub *model.Subscription) { p.unlogged.wait(sub) }
 
 // ChangeKind names a change in whether a subscription's pushes are sent.
 type ChangeKind string

@@ -17,6 +17,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -35,6 +36,7 @@ type Config struct {
 	Lanes   *lane.Keeper
 	Catalog *catalog.Catalog
 	Agenda  *agenda.Agenda
+	History *history.History
 	Now     func() time.Time
 	Log     *slog.Logger
 	Metrics metric.Recorder
@@ -70,6 +72,7 @@ type Pusher struct {
 	lanes   *lane.Keeper
 	catalog *catalog.Catalog
 	agenda  *agenda.Agenda
+	history *history.History
 	now     func() time.Time
 	log     *slog.Logger
 	metrics metric.Recorder
@@ -79,8 +82,6 @@ type Pusher struct {
 
 	client    *transport.Client
 	statuses  statuses
-	journal   journal
-	unlogged  unlogged
 	flows     flows
 	scheduler *scheduler
 
@@ -102,14 +103,12 @@ func New(config Config) *Pusher {
 	}
 	guard := &transport.Guard{Allowed: options.AllowEndpoints, Resolver: options.Resolver, Dial: options.Dial}
 	p := &Pusher{
-		lanes: config.Lanes, catalog: config.Catalog, agenda: config.Agenda, now: config.Now,
+		lanes: config.Lanes, catalog: config.Catalog, agenda: config.Agenda, history: config.History, now: config.Now,
 		log:       cmp.Or(config.Log, slog.New(slog.DiscardHandler)),
 		metrics:   cmp.Or[metric.Recorder](config.Metrics, metric.Discard{}),
 		options:   options,
 		client:    transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
 		statuses:  statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
-		journal:   journal{catalog.NewTable[journalPage](config.Catalog, "push-attempts")},
-		unlogged:  unlogged{writers: map[model.ID]*journalWriter{}},
 		flows:     flows{byID: map[model.ID]*flow{}},
 		scheduler: newScheduler(options.MaxRequests, cmp.Or(options.MaxBytes, DefaultMaxBytes)),
 		instance:  lane.NewToken(), socketWarning: rate.Sometimes{Interval: time.Minute},
@@ -138,7 +137,7 @@ func (p *Pusher) Close() {
 
 // Forget removes what is kept about a subscription that was deleted, apart from its lanes.
 func (p *Pusher) Forget(ctx context.Context, sub *model.Subscription) error {
-	return errors.Join(p.statuses.update(ctx, sub, func(s *status) { *s = status{} }), p.journal.drop(ctx, sub))
+	return errors.Join(p.statuses.update(ctx, sub, func(s *status) { *s = status{} }), p.history.ForgetSubscription(ctx, sub))
 }
 
 // Reset closes the subscription's breaker and forgets the failures that count towards it.

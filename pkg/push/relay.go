@@ -82,7 +82,7 @@ func (p *Pusher) Relay(ctx context.Context, records []Record) []error {
 
 // sort adds the record to the parcel of each of its recipients that still exists.
 func (p *Pusher) sort(ctx context.Context, record *Record, index int, parcels map[model.ID]*parcel) error {
-	list := record.Entry.Relay
+	list := p.history.Relayed(ctx, record.Log, &record.Entry)
 	if len(list) == 0 {
 		return nil
 	}
@@ -135,7 +135,6 @@ func (p *Pusher) relayParcel(ctx context.Context, sub *model.Subscription, attem
 	}
 	err = p.leaveToLane(ctx, sub, backlog, attempts)
 	p.recordOutcomes(ctx, sub, outcomesOf(attempts, err == nil))
-	p.flushOutcomes(sub)
 	if err := p.pauseIfDue(ctx, sub, attempts); err != nil {
 		p.log.WarnContext(ctx, "cannot tell whether to pause a subscription", endpoint.LogAttr(sub), "error", err)
 	}

@@ -49,7 +49,7 @@ func (w *world) relay(records []push.Record) time.Duration {
 	return time.Since(started)
 }
 
-func TestRelayedPushesThatSucceedWriteNothing(t *testing.T) {
+func TestRelayedPushesThatSucceedNeedNoWrite(t *testing.T) {
 	simulateRelay(t, func(t *testing.T, w *world) {
 		var receivers []*receiver
 		for i := range 10 {
@@ -82,7 +82,7 @@ func TestRelayedFailureKeepsItsScheduleAndTheRelayGetsTheEndpointBack(t *testing
 		assert.Equal(t, []time.Duration{time.Second, 2 * time.Second, 4 * time.Second}, receiver.gaps())
 		assert.Len(t, w.attempts("hook", ""), 3)
 
-		for _, appends := range []int64{1, 0} {
+		for _, appends := range []int64{2, 1} { // one is history's
 			records = w.stream(text("b"))
 			before := w.store.appends.Load()
 			w.relay(records)

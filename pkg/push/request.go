@@ -59,22 +59,19 @@ func (s *Shift) storeEnded(ctx context.Context, f *flow) {
 		var inTurn bool
 		left, inTurn = f.stored(batch, news, err, s.now())
 		if !inTurn {
-			s.handOn(ctx, batch[0].to.sub, f, left)
+			s.handOn(ctx, batch[0].to.sub, f)
 		}
 	}
 }
 
 // handOn lets the next turn, on any instance, use what the ended requests held.
-func (s *Shift) handOn(ctx context.Context, sub *model.Subscription, f *flow, left bool) {
+func (s *Shift) handOn(ctx context.Context, sub *model.Subscription, f *flow) {
 	reserving, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	if err := s.reserveOpen(reserving, sub, f); err != nil {
 		s.log.WarnContext(ctx, "requests that have ended count as open until their timeout", endpoint.LogAttr(sub), "error", err)
 	}
 	s.wake(ctx, f.task)
-	if !left {
-		s.flushOutcomes(sub)
-	}
 }
 
 // takeEnded returns the first attempts that wait to be stored, as far as they have one destination.
@@ -121,11 +118,13 @@ func (s *Shift) storeBatch(ctx context.Context, f *flow, batch []*attempt) (news
 			changes = append(changes, a.change())
 		}
 	}
+	// A delivery is recorded before its entry goes, so that history always finds one of the two.
+	s.recordOutcomes(ctx, sub, outcomesOf(batch, false))
 	// The pause comes first, so that a retry is not made before it holds.
 	pauseErr := s.pauseIfDue(storing, sub, batch)
 	_, err = backlog.Apply(storing, changes)
 	err = errors.Join(err, backlog.DeadLetter(storing, dead))
-	s.recordOutcomes(ctx, sub, outcomesOf(batch, err == nil))
+	s.recordOutcomes(ctx, sub, outcomesOf(slices.DeleteFunc(slices.Clone(batch), (*attempt).delivered), err == nil))
 	changed, breakerErr := s.storeBreaker(storing, sub, f)
 	err = errors.Join(pauseErr, err, breakerErr)
 	return news || changed || err != nil, err

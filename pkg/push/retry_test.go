@@ -166,7 +166,7 @@ func TestNothingIsPushedAfterItsRetention(t *testing.T) {
 	})
 }
 
-func TestAttemptsLogIsBoundedYetEachMessageKeepsItsReason(t *testing.T) {
+func TestAttemptsListEveryFailure(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.receiver("hook", func(w http.ResponseWriter, r request) {
 			time.Sleep(20 * time.Millisecond)
@@ -185,7 +185,7 @@ func TestAttemptsLogIsBoundedYetEachMessageKeepsItsReason(t *testing.T) {
 		logged[0].At, logged[0].NextTry = time.Time{}, time.Time{}
 		assert.Equal(t, model.Attempt{
 			MessageID: first, Number: 1, Status: 409, Error: "the endpoint answered 409 Conflict",
-			Latency: 20 * time.Millisecond, Response: "no order first\uFFFD\n",
+			Latency: 20 * time.Millisecond, Response: "no order first\uFFFD\n", Endpoint: "http://hook.test",
 		}, logged[0])
 
 		w.publish(numbered(0, 5000)...)
@@ -198,14 +198,14 @@ func TestAttemptsLogIsBoundedYetEachMessageKeepsItsReason(t *testing.T) {
 				break
 			}
 		}
-		assert.InDelta(t, 1800, len(all), 699)
+		assert.Len(t, all, 2501)
 		assert.True(t, slices.IsSortedFunc(all, func(a, b model.Attempt) int { return b.At.Compare(a.At) }))
 		ids := map[string]bool{}
 		for _, attempt := range all {
 			ids[attempt.MessageID] = true
 		}
 		assert.Len(t, ids, len(all))
-		assert.NotContains(t, ids, first)
+		assert.Contains(t, ids, first)
 		require.Len(t, w.attempts("hook", first), 1)
 		assert.Equal(t, 409, w.attempts("hook", first)[0].Status)
 

@@ -98,6 +98,6 @@ func (p *Pusher) Health(ctx context.Context, sub *model.Subscription) (model.Hea
 	} else if current.open() {
 		health.Breaker = model.BreakerHalfOpen
 	}
-	health.LastFailure, err = p.journal.last(ctx, sub)
+	health.LastFailure, err = p.history.LastFailure(ctx, sub)
 	return health, err
 }

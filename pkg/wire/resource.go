@@ -48,6 +48,7 @@ type TopicSettings struct {
 	RetentionSeconds *int64  `json:"retentionSeconds,omitzero" label:"Retention" form:"main" doc:"How long a message can be delivered or replayed, from when it is due: a minute to a year, default a day."`
 	MaxBytes         *int    `json:"maxBytes,omitzero" label:"Largest body" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
 	LiteIdleSeconds  *int64  `json:"liteIdleSeconds,omitzero" label:"Lite idle time" zero:"for ever" doc:"How long a Lite topic lives after its last message; 0 is for ever."`
+	History          *bool   `json:"history,omitzero" label:"History" model:"-" doc:"Record what becomes of each message, for 7 days or the retention if that is longer. Default true."`
 }
 
 // Topic hands each message to its subscriptions and groups.
@@ -101,16 +102,17 @@ type SubscriptionStatus struct {
 	PauseReason string    `json:"pauseReason,omitzero" doc:"Why kurir paused the subscription. Absent if its owner did."`
 }
 
-// Attempt is one failed push.
+// Attempt is one push.
 type Attempt struct {
 	At            time.Time `json:"at"`
 	MessageID     string    `json:"messageId"`
 	Attempt       int       `json:"attempt" doc:"Counts from 1."`
 	Status        int       `json:"status,omitzero" doc:"The endpoint's HTTP status, if it answered."`
-	Error         string    `json:"error"`
+	Error         string    `json:"error,omitzero" doc:"Absent if the push succeeded."`
 	LatencyMillis int64     `json:"latencyMillis"`
 	Response      string    `json:"response,omitzero" doc:"The start of the answer's body."`
-	NextTry       time.Time `json:"nextTry,omitzero" doc:"Absent if the message became a dead letter."`
+	NextTry       time.Time `json:"nextTry,omitzero" doc:"Absent if the push succeeded, or the message became a dead letter."`
+	Endpoint      string    `json:"endpoint,omitzero" doc:"Where the push went, masked as the subscription's endpoint is, and without its query."`
 }
 
 // SecretRotation asks for a new signing secret.

@@ -65,7 +65,7 @@ func (w *world) jsonOperations() (operations []operation) {
 		operations = append(operations, operation{
 			name: "json " + route.ID, named: path != route.Path, creates: route.Method == http.MethodPut,
 			call: func(as key) (outcome, string) {
-				return byStatus(w.json(as, route.Method+" "+path, w.jsonBody(route.ID, path)))
+				return byStatus(w.json(as, route.Method+" "+strings.Replace(path, "{id}", w.published, 1), w.jsonBody(route.ID, path)))
 			},
 		})
 	}

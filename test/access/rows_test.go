@@ -27,7 +27,7 @@ var rows = index(map[string]map[need]string{
 	"json": {
 		anyKey:   "whoami getSigning listQueues listTopics listTemplates getTemplate listJobs",
 		anyAdmin: "stopJob",
-		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts",
+		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts listPublished traceMessage listDeliveries",
 		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic",
 		consume: `receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
@@ -85,7 +85,7 @@ var (
 	ofOwnTopic = index(map[string]map[need]string{
 		"json": {manage: `getTopic listSubscriptions getSubscription listAttempts listSubscriptionMessages listSubscriptionDeadLetters
 			putSubscription deleteSubscription pauseSubscription resumeSubscription rotateSecret
-			replaySubscription retrySubscription redriveSubscription purgeSubscription`},
+			replaySubscription retrySubscription redriveSubscription purgeSubscription listPublished traceMessage listDeliveries`},
 		"mns": {manage: "GetTopicAttributes GetSubscriptionAttributes ListSubscriptionByTopic Subscribe SetSubscriptionAttributes Unsubscribe"},
 		"console": {manage: `T S S/attempts S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
 			S/replay S/pause S/resume S/rotate-secret S/purge-ticked S/replay-range S/resend S/retry`},

@@ -46,6 +46,8 @@ type world struct {
 	browsers       map[key]*browser
 	// job runs until it is stopped.
 	job model.ID
+	// published is the id of a message on the topic.
+	published string
 }
 
 func newWorld(t *testing.T) *world {
@@ -98,6 +100,9 @@ func (w *world) furnish() {
 	for to, from := range map[string]string{queue: queue, topic: group} {
 		sent := w.must("POST "+to+"/messages", `{"messages":[`+draft+`,"delaySeconds":3600},`+draft+`},`+draft+`}]}`)
 		w.delays[to] = decode[wire.SentBatch](w, sent).Messages[0].Receipt
+		if to == topic {
+			w.published = decode[wire.SentBatch](w, sent).Messages[0].ID
+		}
 		w.leases[from] = decode[wire.Received](w, w.must("POST "+from+"/receive", `{"visibilitySeconds":3600}`)).Messages[0].Receipt
 	}
 }

@@ -97,7 +97,9 @@ func TestCostOfAPublishPushedFirstTime(t *testing.T) {
 		messages int
 		gap      time.Duration
 		target   figures.Target
-	}{{"in a burst", 40, 0, figures.AtMost(1.5)}, {"one by one", 4, 600 * time.Millisecond, nil}} {
+		// writes bounds the write units: one for the publish, and two for the history of each batch.
+		writes float64
+	}{{"in a burst", 40, 0, figures.AtMost(1.3), 2}, {"one by one", 4, 600 * time.Millisecond, nil, 3}} {
 		t.Run(test.name, func(t *testing.T) {
 			stack := fanOut(t, test.messages, test.gap, object{})
 			// A machine that stalls for a second makes the endpoints seem slow, and push takes them over.
@@ -108,7 +110,7 @@ func TestCostOfAPublishPushedFirstTime(t *testing.T) {
 				Work:  "publish on Lambda, 256 B, 10 pushes that succeed, " + test.name,
 				Value: stack.DB.Usage().Units() / float64(test.messages), Unit: "units", Target: test.target,
 			})
-			assert.LessOrEqual(t, report(t, stack, float64(test.messages)), 2.0)
+			assert.LessOrEqual(t, report(t, stack, float64(test.messages)), test.writes)
 		})
 	}
 }

@@ -102,6 +102,11 @@ func (r *route) successes() []int {
 }
 
 var parameterDocs = map[string]string{
+	"tag":             "Only messages with this tag.",
+	"from":            "Only messages published from this time on (RFC 3339).",
+	"to":              "Only messages published before this time (RFC 3339).",
+	"deduplicationId": "Only messages that their sender gave this deduplication id or message id.",
+	"state":           "Only deliveries in this state.",
 	"prefix":          "Only names that start with this.",
 	"cursor":          "The nextCursor of the previous page.",
 	"limit":           "The most items on the page.",

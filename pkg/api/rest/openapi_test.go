@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/api/rest"
+	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 // TestOpenAPIDescribesEveryRoute checks the document, and each route's real traffic against it, with
@@ -34,6 +35,8 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 	assert.Len(t, routes, described)
 
 	d.furnish()
+	var published wire.SentBatch
+	require.NoError(t, json.Unmarshal(d.must("POST /topics/t/messages", `{"messages":[{"body":"x","liteTopic":"l"}]}`).Body.Bytes(), &published))
 	d.must("PUT /topics/t/subscriptions/s", `{"endpoint":"http://127.0.0.1:1/","filter":{"expression":"never"}}`)
 	// Children are deleted before their parents, and both after everything else.
 	rank := func(route rest.Route) int {
@@ -58,7 +61,7 @@ func TestOpenAPIDescribesEveryRoute(t *testing.T) {
 				query = append(query, parameter.Value.Name+"=")
 			}
 		}
-		a := d.do(lineFor(route)+"?"+strings.Join(query, "&"), body)
+		a := d.do(strings.Replace(lineFor(route), "{id}", published.Messages[0].ID, 1)+"?"+strings.Join(query, "&"), body)
 		response := operation.Responses.Value(strconv.Itoa(a.Code))
 		if route.ID == "stopJob" { // none is running here
 			response = operation.Responses.Default()

@@ -23,12 +23,19 @@ func Queue(q *model.Queue) wire.Queue {
 
 // EditTopic returns the change that in asks for.
 func EditTopic(in *wire.TopicSettings) func(*model.TopicSettings) {
-	return func(s *model.TopicSettings) { edit(s, in) }
+	return func(s *model.TopicSettings) {
+		edit(s, in)
+		if in.History != nil {
+			s.NoHistory = !*in.History
+		}
+	}
 }
 
 // Topic shows a topic, without its status.
 func Topic(t *model.Topic) wire.Topic {
-	return wire.Topic{Meta: Meta(&t.Meta), TopicSettings: show[wire.TopicSettings](&t.TopicSettings)}
+	settings := show[wire.TopicSettings](&t.TopicSettings)
+	settings.History = new(!t.NoHistory)
+	return wire.Topic{Meta: Meta(&t.Meta), TopicSettings: settings}
 }
 
 // EditSubscription returns the change that in asks for.

@@ -26,6 +26,7 @@ func API(ctx context.Context, h *Host) (Handler[*lambdahttp.Event, *lambdahttp.R
 	return func(ctx context.Context, event *lambdahttp.Event) (*lambdahttp.Response, error) {
 		ctx, cancel := leaving(ctx, time.Second)
 		defer cancel()
+		defer a.Broker.History.Flush(ctx)
 		return lambdahttp.Serve(context.WithValue(ctx, eventKey{}, event), doors, event)
 	}, nil
 }

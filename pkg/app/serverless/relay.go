@@ -10,6 +10,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/app"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 )
@@ -30,6 +31,7 @@ type StreamEvent struct {
 type relay struct {
 	peers
 	pusher      *push.Pusher
+	history     *history.History
 	startedPush time.Time
 }
 
@@ -39,12 +41,13 @@ func Relay(ctx context.Context, h *Host) (Handler[StreamEvent, events.DynamoDBEv
 	if err != nil {
 		return nil, err
 	}
-	return (&relay{peers: h.peers(), pusher: a.Broker.Pusher}).handle, nil
+	return (&relay{peers: h.peers(), pusher: a.Broker.Pusher, history: a.Broker.History}).handle, nil
 }
 
 func (r *relay) handle(ctx context.Context, event StreamEvent) (response events.DynamoDBEventResponse, err error) {
 	ctx, cancel := leaving(ctx, 2*time.Second)
 	defer cancel()
+	defer r.history.Flush(ctx)
 
 	// A record that lists no pushes stays empty, which the pusher passes over.
 	records, unread := make([]push.Record, len(event.Records)), make([]error, len(event.Records))

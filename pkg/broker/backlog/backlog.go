@@ -7,6 +7,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -21,15 +22,20 @@ func StepPage(cursor string) store.Page {
 }
 
 // Backlogs acts on the messages of queues, groups and subscriptions.
-type Backlogs struct{ dir *resource.Directory }
+type Backlogs struct {
+	dir     *resource.Directory
+	history *history.History
+}
 
 // New registers the package's kinds of job.
-func New(dir *resource.Directory) *Backlogs {
+func New(dir *resource.Directory, h *history.History) *Backlogs {
 	dir.Jobs.Register(func() agenda.Work { return &replay{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &redrive{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retry{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retention{dir: dir} })
-	return &Backlogs{dir}
+	dir.Jobs.Register(func() agenda.Work { return &discard{dir: dir} })
+	dir.Jobs.Register(func() agenda.Work { return &historyRetention{dir: dir, history: h} })
+	return &Backlogs{dir, h}
 }
 
 // Results says what became of the messages that a call named by their ids.

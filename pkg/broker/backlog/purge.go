@@ -26,6 +26,9 @@ func (b *Backlogs) Purge(ctx context.Context, who model.Caller, ref model.Ref) e
 	} else if !ref.Dead {
 		err = b.dir.Jobs.StopFeeding(ctx, who.Account, old)
 	}
+	if v.Subscription != nil && !v.Topic.NoHistory {
+		return cmp.Or(err, b.discardLane(ctx, who, v.Source, old))
+	}
 	return cmp.Or(err, b.dir.Lanes.Drop(ctx, old))
 }
 
@@ -74,7 +77,7 @@ func (b *Backlogs) PurgeMessages(ctx context.Context, who model.Caller, ref mode
 	}
 	var deleted, escaped []lane.Entry
 	for _, part := range search.Parts {
-		applied, err := part.Lane.Delete(ctx, part.Entries)
+		applied, err := part.Lane.Discard(ctx, part.Entries)
 		if err != nil {
 			return Results{}, err
 		}

@@ -3,7 +3,9 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"time"
 
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -18,11 +20,11 @@ func (in *Inspector) Health(ctx context.Context, who model.Caller, topic, name s
 
 func (in *Inspector) health(ctx context.Context, who model.Caller, sub *model.Subscription) (model.Health, error) {
 	health, err := in.pusher.Health(ctx, sub)
-	if health.LastFailure != nil && health.LastFailure.At.Before(sub.EndpointChanged) {
+	if health.LastFailure != nil && health.LastFailure.At.Before(sub.EndpointChanged.Truncate(time.Millisecond)) {
 		health.LastFailure = nil
 	}
 	if health.LastFailure != nil {
-		health.LastFailure = new(attemptFor(who, sub.Topic, *health.LastFailure))
+		health.LastFailure = new(attemptFor(who, sub.Ref(), *health.LastFailure))
 	}
 	return health, err
 }
@@ -33,17 +35,9 @@ func (in *Inspector) Attempts(ctx context.Context, who model.Caller, topic, name
 	if err = cmp.Or(err, page.complete()); err != nil {
 		return nil, "", err
 	}
-	attempts, next, err := in.pusher.Attempts(ctx, src.Subscription, page.MessageID, page.Cursor, page.Limit)
+	attempts, next, err := in.history.Failures(ctx, src.Topic, src.Subscription, page.MessageID, history.Page{Cursor: page.Cursor, Limit: page.Limit})
 	for i := range attempts {
-		attempts[i] = attemptFor(who, topic, attempts[i])
+		attempts[i] = attemptFor(who, src.Ref, attempts[i])
 	}
 	return attempts, next, err
-}
-
-// attemptFor hides the endpoint's answer, which may quote the message, from one who may not read messages.
-func attemptFor(who model.Caller, topic string, attempt model.Attempt) model.Attempt {
-	if who.MayOn(model.Trace, model.TopicRef(topic)) != nil {
-		attempt.Response = ""
-	}
-	return attempt
 }

@@ -6,18 +6,20 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/push"
 )
 
 // Inspector answers questions about resources.
 type Inspector struct {
-	dir    *resource.Directory
-	rooms  *room.Rooms
-	groups *group.Groups
-	pusher *push.Pusher
+	dir     *resource.Directory
+	rooms   *room.Rooms
+	groups  *group.Groups
+	pusher  *push.Pusher
+	history *history.History
 }
 
 // New returns an Inspector.
-func New(dir *resource.Directory, rooms *room.Rooms, groups *group.Groups, pusher *push.Pusher) *Inspector {
-	return &Inspector{dir: dir, rooms: rooms, groups: groups, pusher: pusher}
+func New(dir *resource.Directory, rooms *room.Rooms, groups *group.Groups, pusher *push.Pusher, h *history.History) *Inspector {
+	return &Inspector{dir: dir, rooms: rooms, groups: groups, pusher: pusher, history: h}
 }

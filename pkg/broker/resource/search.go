@@ -86,14 +86,12 @@ func (s *Search) InView(ctx context.Context, v *View) error {
 
 // InLog searches a topic's log. The parts that it finds have no lane.
 func (s *Search) InLog(ctx context.Context, log *lane.Log) error {
-	err := s.lookUp(nil, func(id model.ID) (all []lane.Entry, err error) {
-		read := store.LogRead{From: id.Time(), To: id.Time().Add(time.Millisecond), Page: searchPage}
-		for more := true; more && err == nil; more = read.Cursor != "" {
-			var entries []lane.Entry
-			entries, read.Cursor, err = log.Read(ctx, read)
-			all = append(all, slices.DeleteFunc(entries, func(e lane.Entry) bool { return e.ID != id })...)
+	err := s.lookUp(nil, func(id model.ID) ([]lane.Entry, error) {
+		e, err := log.Find(ctx, id.Time(), func(e *lane.Entry) bool { return e.ID == id })
+		if e == nil {
+			return nil, err
 		}
-		return all, err
+		return []lane.Entry{*e}, nil
 	})
 	if err != nil {
 		return err

@@ -30,16 +30,21 @@ func (s *Source) Feeds() (queue string) {
 // Masked returns a copy of sub without its secrets.
 func Masked(who model.Caller, sub *model.Subscription) *model.Subscription {
 	shown := *sub
-	shown.Secret, shown.OldSecret, shown.Endpoint = "", "", model.MaskEndpoint(sub.Endpoint)
-	if parsed, err := url.Parse(sub.Endpoint); err == nil && parsed.Host != "" && who.MayOn(model.Manage, sub.Ref()) != nil {
-		// The path or query of a webhook is often its only credential.
-		shown.Endpoint = parsed.Scheme + "://" + parsed.Host + "/" + model.MaskedValue
-	}
+	shown.Secret, shown.OldSecret, shown.Endpoint = "", "", MaskedEndpoint(who, sub.Ref(), sub.Endpoint)
 	shown.Headers = maps.Clone(sub.Headers)
 	for name, value := range sub.Headers {
 		shown.Headers[name] = MaskedValue(value)
 	}
 	return &shown
+}
+
+// MaskedEndpoint returns what the caller may see of an endpoint that a subscription has or had.
+func MaskedEndpoint(who model.Caller, sub model.Ref, endpoint string) string {
+	if parsed, err := url.Parse(endpoint); err == nil && parsed.Host != "" && who.MayOn(model.Manage, sub) != nil {
+		// The path or query of a webhook is often its only credential.
+		return parsed.Scheme + "://" + parsed.Host + "/" + model.MaskedValue
+	}
+	return model.MaskEndpoint(endpoint)
 }
 
 // MaskedValue shows just enough of a long value to tell it from another.

@@ -56,7 +56,7 @@ func Subscription(s *inspect.Standing) wire.Subscription {
 func Attempt(a model.Attempt) wire.Attempt {
 	return wire.Attempt{
 		At: a.At.UTC(), MessageID: a.MessageID, Attempt: a.Number, Status: a.Status, Error: a.Error,
-		LatencyMillis: a.Latency.Milliseconds(), Response: a.Response, NextTry: a.NextTry.UTC(),
+		LatencyMillis: a.Latency.Milliseconds(), Response: a.Response, NextTry: a.NextTry.UTC(), Endpoint: a.Endpoint,
 	}
 }
 
