@@ -3,6 +3,7 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/broker/group"
@@ -144,7 +145,12 @@ func (r *receiver) receive(ctx context.Context) ([]model.Delivery, error) {
 	if r.Wait <= 0 {
 		return nil, nil
 	}
-	return r.await(ctx)
+	deliveries, err = r.await(ctx)
+	if len(deliveries) == 0 && errors.Is(ctx.Err(), context.DeadlineExceeded) {
+		// The wait was over, and only its last look outlasted replyMargin.
+		return nil, nil
+	}
+	return deliveries, err
 }
 
 func (r *receiver) await(ctx context.Context) ([]model.Delivery, error) {
