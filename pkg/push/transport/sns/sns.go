@@ -93,14 +93,39 @@ func (p *Publisher) push(ctx context.Context, notice *transport.Notice) error {
 		return transport.Failf(transport.Permanent,
 			"the AppKey stands for an SNS platform application, so Target must be DEVICE, with device tokens in TargetValue")
 	default:
-		device, err := p.client.CreatePlatformEndpoint(ctx,
-			&sns.CreatePlatformEndpointInput{PlatformApplicationArn: aws.String(app.String()), Token: &notice.TargetValue}, region)
-		if err != nil {
-			return err
-		}
-		input.TargetArn = device.EndpointArn
+		return p.pushToDevice(ctx, app, notice.TargetValue, input, region)
 	}
 	_, err := p.client.Publish(ctx, input, region)
+	return err
+}
+
+// registered matches SNS's refusal to register a token that the app's own backend has registered.
+var registered = regexp.MustCompile(`Endpoint (arn:\S+) already exists with the same [Tt]oken`)
+
+func (p *Publisher) pushToDevice(ctx context.Context, app arn.ARN, token string, input *sns.PublishInput, region func(*sns.Options)) error {
+	device, err := p.client.CreatePlatformEndpoint(ctx,
+		&sns.CreatePlatformEndpointInput{PlatformApplicationArn: aws.String(app.String()), Token: &token}, region)
+	if err == nil {
+		input.TargetArn = device.EndpointArn
+	} else if found := registered.FindStringSubmatch(err.Error()); found != nil {
+		input.TargetArn = &found[1]
+	} else {
+		return err
+	}
+	_, err = p.client.Publish(ctx, input, region)
+	if _, disabled := errors.AsType[*types.EndpointDisabledException](err); !disabled {
+		return err
+	}
+	// SNS disables a device when its platform once refuses the token, and never enables it again.
+	_, err = p.client.SetEndpointAttributes(ctx,
+		&sns.SetEndpointAttributesInput{EndpointArn: input.TargetArn, Attributes: map[string]string{"Enabled": "true"}}, region)
+	if _, denied := errors.AsType[*types.AuthorizationErrorException](err); denied {
+		// Permanent, so that one device does not open the breaker for all.
+		return transport.Failf(transport.Permanent, "Amazon SNS has disabled the device, and enabling it needs sns:SetEndpointAttributes")
+	}
+	if err == nil {
+		_, err = p.client.Publish(ctx, input, region)
+	}
 	return err
 }
 

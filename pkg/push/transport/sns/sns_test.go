@@ -61,3 +61,40 @@ func TestRefusals(t *testing.T) {
 	_, err = sns.New(config(server.URL), []string{"shop"})
 	require.ErrorContains(t, err, "APPKEY=ARN")
 }
+
+func TestDeviceThatIsRegisteredAndDisabled(t *testing.T) {
+	const device = "arn:aws:sns:us-east-1:1:endpoint/GCM/shop/1"
+	for _, mayEnable := range []bool{true, false} {
+		var enabled, reached atomic.Bool
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+			refuse := func(code, message string) {
+				w.WriteHeader(http.StatusBadRequest)
+				fmt.Fprintf(w, "<ErrorResponse><Error><Code>%s</Code><Message>%s</Message></Error></ErrorResponse>", code, message)
+			}
+			switch action := r.FormValue("Action"); {
+			case action == "CreatePlatformEndpoint":
+				refuse("InvalidParameter", "Invalid parameter: Token Reason: Endpoint "+device+" already exists with the same Token, but different attributes.")
+			case action == "SetEndpointAttributes" && !mayEnable:
+				refuse("AuthorizationError", "no")
+			case action == "SetEndpointAttributes":
+				enabled.Store(r.FormValue("EndpointArn") == device && r.FormValue("Attributes.entry.1.value") == "true")
+			case !enabled.Load():
+				refuse("EndpointDisabled", "Endpoint is disabled")
+			default:
+				reached.Store(r.FormValue("TargetArn") == device)
+				fmt.Fprint(w, "<PublishResponse><PublishResult/></PublishResponse>")
+			}
+		}))
+		t.Cleanup(server.Close)
+		publisher, err := sns.New(config(server.URL), []string{"shop=arn:aws:sns:us-east-1:1:app/GCM/shop"})
+		require.NoError(t, err)
+		err = publisher.Send(t.Context(), &transport.Notice{Type: model.MobileEndpoint, To: "shop", Target: "DEVICE", TargetValue: "token"})
+		assert.Equal(t, mayEnable, reached.Load())
+		if mayEnable {
+			require.NoError(t, err)
+		} else {
+			require.ErrorContains(t, err, "sns:SetEndpointAttributes")
+			assert.Equal(t, transport.Permanent, transport.AsFailure(err).Fault)
+		}
+	}
+}
