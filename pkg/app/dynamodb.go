@@ -14,14 +14,15 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 )
 
-// dynamoConnections are kept open. The SDK's ten would have most requests shake hands anew.
-const dynamoConnections = 256
+// dynamoConnections bounds the connections, since a Lambda function has 1,024 descriptors for these
+// and its pushes. All are kept open: the SDK's ten would have most requests shake hands anew.
+const dynamoConnections = 128
 
 // DynamoDB opens the DynamoDB store, with the region and credentials that AWS's own tools would
 // use. The store logs to slog's default logger.
 func DynamoDB(ctx context.Context, settings Settings) (*dynamo.Store, error) {
 	transport := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
-		t.MaxIdleConns, t.MaxIdleConnsPerHost = dynamoConnections, dynamoConnections
+		t.MaxConnsPerHost, t.MaxIdleConns, t.MaxIdleConnsPerHost = dynamoConnections, dynamoConnections, dynamoConnections
 	})
 	cloud, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport))
 	if err != nil {

@@ -3,8 +3,11 @@ package mns
 import (
 	"context"
 	"crypto/hmac"
+	"crypto/md5" //nolint:gosec // the protocol's digest
 	"crypto/sha256"
+	"encoding/base64"
 	"encoding/hex"
+	"io"
 	"maps"
 	"net/http"
 	"net/url"
@@ -29,7 +32,7 @@ type authorization struct {
 	scope []string
 }
 
-// authenticate looks only at the request line and headers, so a stranger's body is never read.
+// authenticate never waits for a stranger's body.
 func authenticate(ctx context.Context, keys *auth.Keys, r *http.Request) (model.Caller, error) {
 	claim, err := parseAuthorization(r.Header.Get("Authorization"))
 	if err != nil {
@@ -46,7 +49,29 @@ func authenticate(ctx context.Context, keys *auth.Keys, r *http.Request) (model.
 	if err != nil {
 		return model.Caller{}, err
 	}
-	return key.Caller, claim.verify(r, date, key.Secret)
+	err = claim.verify(r, date, key.Secret)
+	if err != nil && claim.signsLostDigest(r, date, key.Secret) {
+		err = nil
+	}
+	return key.Caller, err
+}
+
+// signsLostDigest reports whether the signature holds with the Content-MD5 that a front may have
+// dropped. Only a request on Lambda has GetBody: its body came with the event, so reading it waits for nobody.
+func (a *authorization) signsLostDigest(r *http.Request, date time.Time, secret string) bool {
+	if r.GetBody == nil || r.Header.Get("Content-Md5") != "" {
+		return false
+	}
+	digest := md5.New() //nolint:gosec // the protocol's digest
+	body, err := r.GetBody()
+	if err == nil {
+		_, err = io.Copy(digest, body)
+	}
+	sum, restored := digest.Sum(nil), r.Clone(r.Context())
+	return err == nil && slices.ContainsFunc([][]byte{hex.AppendEncode(nil, sum), sum}, func(form []byte) bool {
+		restored.Header.Set("Content-Md5", base64.StdEncoding.EncodeToString(form))
+		return a.verify(restored, date, secret) == nil
+	})
 }
 
 func parseAuthorization(header string) (a authorization, err error) {
