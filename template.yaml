@@ -17,8 +17,8 @@ Parameters:
     Type: Number
     Description: >-
       Most requests served at once, waiting receivers included, so that they cannot starve pushes.
-      0 for no cap, which an account with a Lambda concurrency quota under 200 needs.
-    Default: 100
+      It also caps requests a second at ten times itself, and the account's Lambda quota must exceed it by 100. 0 for no cap.
+    Default: 0
     MinValue: 0
   AllowEndpoints:
     Type: String
@@ -412,7 +412,7 @@ Resources:
               - !If
                 - UsesSns
                 # A phone number has no ARN to name.
-                - { Effect: Allow, Action: ["sns:Publish", "sns:CreatePlatformEndpoint"], Resource: "*" }
+                - { Effect: Allow, Action: ["sns:Publish", "sns:CreatePlatformEndpoint", "sns:SetEndpointAttributes"], Resource: "*" }
                 - !Ref AWS::NoValue
 
   Sweep:
@@ -529,7 +529,7 @@ Resources:
   ApiThrottledAlarm:
     Type: AWS::CloudWatch::Alarm
     Properties:
-      AlarmDescription: Requests were refused at the concurrency limit. Raise ApiConcurrency.
+      AlarmDescription: Requests were refused at the concurrency limit. Raise ApiConcurrency if it is set, or the account's Lambda quota.
       Namespace: AWS/Lambda
       MetricName: Throttles
       Dimensions: [{ Name: FunctionName, Value: !Ref Api }]

@@ -1,4 +1,4 @@
-# DynamoDB Local, for `make local-api`, `make local-invoke` and `kurir serve --store dynamodb`.
+# DynamoDB Local, for `make local`, `make local-invoke` and `kurir serve --store dynamodb`.
 # It keeps its tables in memory.
 name: kurir
 

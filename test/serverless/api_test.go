@@ -2,6 +2,8 @@ package serverless_test
 
 import (
 	"bytes"
+	"crypto/md5" //nolint:gosec // the protocol's digest
+	"encoding/base64"
 	"encoding/json"
 	"net/http"
 	"strings"
@@ -12,6 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/mnssign"
+	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 	"github.com/kurir-mq/kurir/test/rig/lambdatest"
 )
 
@@ -36,6 +40,22 @@ func TestLongPollEndsInTime(t *testing.T) {
 			assert.GreaterOrEqual(t, time.Since(asked), test.atLeast)
 		})
 	}
+}
+
+func TestLongPollWhoseLastLookIsSlowEndsEmpty(t *testing.T) {
+	t.Parallel()
+	stack, c := deploy(t, lambdatest.Options{Timeouts: map[string]time.Duration{"api": 12 * time.Second}})
+	c.put(queue, object{})
+	stalls := time.Now().Add(8 * time.Second)
+	stack.DB.SetHook(func(dynamotest.Call) dynamotest.Fate {
+		if time.Now().After(stalls) {
+			<-t.Context().Done()
+		}
+		return dynamotest.Serve
+	})
+	got, err := c.receive(t.Context(), object{"waitSeconds": 30})
+	require.NoError(t, err)
+	assert.Empty(t, got)
 }
 
 func TestReceiveNeverTakesMoreThanLambdaCanReturn(t *testing.T) {
@@ -92,4 +112,30 @@ func TestMetricsAreWrittenBeforeAFunctionIsFrozen(t *testing.T) {
 		return sum
 	}
 	eventually(t, func() bool { return total(metric.Published) == 1 && total(metric.Pushed) == 2 }, "the metrics")
+}
+
+func TestMNSWorksThroughAFrontThatDropsContentMD5(t *testing.T) {
+	t.Parallel()
+	stack, _ := deploy(t, lambdatest.Options{DropHeaders: []string{"Content-Md5"}})
+	key := mnssign.Key{ID: stack.AccessKeyID, Secret: stack.AccessKeySecret}
+	const body = "<Queue/>"
+	sum := md5.Sum([]byte(body)) //nolint:gosec // the protocol's digest
+	for name, test := range map[string]struct {
+		body, digest string
+		status       int
+	}{
+		"hex":     {body, mnssign.ContentMD5([]byte(body)), http.StatusCreated},
+		"raw":     {body, base64.StdEncoding.EncodeToString(sum[:]), http.StatusCreated},
+		"empty":   {"", mnssign.ContentMD5(nil), http.StatusCreated},
+		"changed": {body, mnssign.ContentMD5([]byte("<Queue></Queue>")), http.StatusForbidden},
+	} {
+		r, err := key.NewRequest(t.Context(), http.MethodPut, stack.URL+"/queues/"+name, []byte(test.body))
+		require.NoError(t, err)
+		r.Header.Set("Content-Md5", test.digest)
+		key.Sign(r, time.Now())
+		response, err := http.DefaultClient.Do(r)
+		require.NoError(t, err)
+		response.Body.Close()
+		assert.Equal(t, test.status, response.StatusCode, name)
+	}
 }

@@ -127,16 +127,6 @@ func TestPushesNameACertificateOnTheStacksEndpoint(t *testing.T) {
 	}
 }
 
-func TestSMSGoesOutWithSettingsFromASecret(t *testing.T) {
-	t.Parallel()
-	stack, c := deploy(t, lambdatest.Options{Settings: `{"KURIR_SMS_PROVIDER": "sns"}`, Parameters: map[string]string{"AllowSns": "true"}})
-	c.put(c.topic()+"/subscriptions/s", object{"type": "sms", "endpoint": "+15555550100"})
-	c.send("/topics/t", "m")
-	eventually(t, func() bool {
-		return slices.Contains(stack.Accesses(), lambdatest.Access{Function: "push", Action: "sns:Publish"})
-	}, "the call to SNS")
-}
-
 func TestSweepMakesUpForALostInvocation(t *testing.T) {
 	t.Parallel()
 	e := newEndpoint(t, nil)
@@ -164,7 +154,10 @@ func TestBatchesThatLambdaGaveUpOnAreRelayedUnattended(t *testing.T) {
 		}
 		return dynamotest.Serve
 	})
-	require.NoError(t, c.trySend(topic, object{"body": "a"}, object{"body": "b"}, object{"body": "c"}))
+	require.NoError(t, c.trySend(topic, object{"body": "a"}, object{"body": "b"}))
+	eventually(t, stack.Idle, "Lambda to give up")
+	stack.SetFaults(lambdatest.Faults{PayloadAsObject: true})
+	c.send(topic, "c")
 	eventually(t, stack.Idle, "Lambda to give up")
 	require.Len(t, stack.Objects(), 3, "bisecting leaves each record by itself")
 

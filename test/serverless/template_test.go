@@ -2,6 +2,7 @@ package serverless_test
 
 import (
 	"encoding/json"
+	"os"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -78,19 +79,32 @@ func TestRolesAreNarrow(t *testing.T) {
 func TestParametersTakeEffect(t *testing.T) {
 	plain := evaluate(t, nil).Resources
 	assert.NotContains(t, plain["Push"].Properties, "VpcConfig")
-	assert.Contains(t, plain["Api"].Properties, "ReservedConcurrentExecutions")
+	for id, r := range plain {
+		assert.NotContains(t, r.Properties, "ReservedConcurrentExecutions", "a new account can reserve nothing for %s", id)
+	}
 	assert.NotContains(t, plain, "Gateway")
 
 	changed := evaluate(t, map[string]string{
-		"Front": "HttpApi", "ApiConcurrency": "0", "SubnetIds": "subnet-1,subnet-2", "SecurityGroupIds": "sg-1", "AlarmEmail": "ops@example.com",
+		"Front": "HttpApi", "ApiConcurrency": "50", "SubnetIds": "subnet-1,subnet-2", "SecurityGroupIds": "sg-1", "AlarmEmail": "ops@example.com",
 	}).Resources
 	for _, id := range []string{"Relay", "Push"} {
 		assert.Equal(t, map[string]any{"SubnetIds": []string{"subnet-1", "subnet-2"}, "SecurityGroupIds": []string{"sg-1"}},
 			changed[id].Properties["VpcConfig"])
 	}
-	assert.NotContains(t, changed["Api"].Properties, "ReservedConcurrentExecutions")
+	assert.Contains(t, changed["Api"].Properties, "ReservedConcurrentExecutions")
 	assert.NotContains(t, changed, "ApiUrl")
 	assert.Contains(t, changed, "AlarmMail")
+}
+
+// sam deploy sends the parameters in samconfig.toml every time, and --guided saves them there.
+func TestAPlainDeployKeepsTheStacksParameters(t *testing.T) {
+	for file, saves := range map[string]string{
+		"samconfig.toml": `(?m)^parameter_overrides`, "README.md": "deploy --guided", "docs/deploy.md": "&& sam deploy --guided",
+	} {
+		text, err := os.ReadFile(filepath.Join(checkout.Root(), file))
+		require.NoError(t, err)
+		assert.NotRegexp(t, saves, string(text), file)
+	}
 }
 
 func TestEndpointHasNoFinalSlash(t *testing.T) {

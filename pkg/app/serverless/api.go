@@ -3,6 +3,7 @@ package serverless
 import (
 	"context"
 	"errors"
+	"net/http"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/app"
@@ -23,12 +24,25 @@ func API(ctx context.Context, h *Host) (Handler[*lambdahttp.Event, *lambdahttp.R
 		return nil, err
 	}
 	doors := a.Handler()
+	if h.local {
+		doors = overPlainHTTP(doors)
+	}
 	return func(ctx context.Context, event *lambdahttp.Event) (*lambdahttp.Response, error) {
 		ctx, cancel := leaving(ctx, time.Second)
 		defer cancel()
 		defer a.Broker.History.Flush(ctx)
 		return lambdahttp.Serve(context.WithValue(ctx, eventKey{}, event), doors, event)
 	}, nil
+}
+
+// overPlainHTTP is for sam local, the one front without TLS. A browser may refuse a Secure cookie from it.
+func overPlainHTTP(doors http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("X-Forwarded-Proto") == "http" {
+			r.TLS = nil
+		}
+		doors.ServeHTTP(w, r)
+	})
 }
 
 type eventKey struct{}

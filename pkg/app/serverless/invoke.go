@@ -21,7 +21,7 @@ func (h *Host) peers() peers { return peers{h, lambda.NewFromConfig(h.aws)} }
 func (p peers) startPush(ctx context.Context) error {
 	name := os.Getenv("KURIR_PUSH_FUNCTION")
 	if name == "" {
-		p.log.WarnContext(ctx, "the push function has work, and KURIR_PUSH_FUNCTION is not set: invoke it by hand")
+		p.log.InfoContext(ctx, "the push function is not started, because KURIR_PUSH_FUNCTION is not set")
 		return nil
 	}
 	_, err := p.client.Invoke(ctx, &lambda.InvokeInput{FunctionName: &name, InvocationType: types.InvocationTypeEvent, Payload: []byte("{}")})

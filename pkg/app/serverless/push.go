@@ -20,14 +20,24 @@ const (
 	metricPeriod = 20 * time.Second
 )
 
-// Push builds the function that works the agenda. Its event is ignored.
-func Push(ctx context.Context, h *Host) (Handler[any, any], error) {
+// PushEvent is the event of the push function.
+type PushEvent struct {
+	// Stay keeps the function until its time is up. It is for sam local, where nothing would start it again.
+	Stay bool `json:"stay"`
+}
+
+// Push builds the function that works the agenda.
+func Push(ctx context.Context, h *Host) (Handler[PushEvent, any], error) {
 	a, err := app.New(ctx, h.appConfig())
 	if err != nil {
 		return nil, err
 	}
 	others := h.peers()
-	return func(ctx context.Context, _ any) (any, error) {
+	return func(ctx context.Context, event PushEvent) (any, error) {
+		within := lookAhead
+		if event.Stay {
+			within = 0 // for good
+		}
 		shift, cancel := leaving(ctx, handOver)
 		defer cancel()
 		deadline, _ := ctx.Deadline()
@@ -35,7 +45,7 @@ func Push(ctx context.Context, h *Host) (Handler[any, any], error) {
 		done := make(chan struct{})
 		go func() {
 			defer close(done)
-			a.Broker.Work(shift, maxTasks, lookAhead)
+			a.Broker.Work(shift, maxTasks, within)
 		}()
 		for outOfTime := shift.Done(); ; {
 			select {

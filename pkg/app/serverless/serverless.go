@@ -6,6 +6,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"runtime/debug"
 	"time"
 
 	"github.com/aws/aws-lambda-go/lambda"
@@ -34,34 +35,52 @@ type Host struct {
 	store    *dynamo.Store
 	log      *slog.Logger
 	metrics  *emf.Recorder
+	// local is true under sam local, which reads no stream and serves plain HTTP.
+	local bool
 }
 
 // Run builds a function and serves its events. It does not return.
 func Run[Event, Response any](build func(context.Context, *Host) (Handler[Event, Response], error)) {
 	slog.SetDefault(slog.New(slog.NewJSONHandler(os.Stdout, nil)))
+	// The rest is for the program itself, and for what the collector cannot free in time.
+	debug.SetMemoryLimit(memory() * 3 / 4)
 	ctx, cancel := context.WithTimeout(context.Background(), startTimeout)
-	var handler Handler[Event, Response]
-	host, err := newHost(ctx)
-	if err == nil {
-		handler, err = build(ctx, host)
-	}
+	function, err := start(ctx, build)
 	cancel()
 	if err != nil {
 		slog.Error("the function cannot start", "error", err)
 		os.Exit(1)
 	}
-	lambda.Start(func(ctx context.Context, event Event) (Response, error) {
-		defer host.flushMetrics()
-		return handler(ctx, event)
-	})
+	lambda.Start(function.handle)
 }
 
-func newHost(ctx context.Context) (h *Host, err error) {
-	h = &Host{}
-	if h.aws, err = config.LoadDefaultConfig(ctx); err != nil {
+func start[Event, Response any](
+	ctx context.Context, build func(context.Context, *Host) (Handler[Event, Response], error),
+) (*reloader[Event, Response], error) {
+	cloud, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
 		return nil, err
 	}
-	if h.settings, err = readSettings(ctx, h.aws); err != nil {
+	function := &reloader[Event, Response]{
+		read: secretsReader(cloud),
+		build: func(ctx context.Context, secrets []secret) (Handler[Event, Response], error) {
+			host, err := newHost(ctx, cloud, secrets)
+			if err != nil {
+				return nil, err
+			}
+			handler, err := build(ctx, host)
+			return func(ctx context.Context, event Event) (Response, error) {
+				defer host.flushMetrics()
+				return handler(ctx, event)
+			}, err
+		},
+	}
+	return function, function.load(ctx)
+}
+
+func newHost(ctx context.Context, cloud aws.Config, secrets []secret) (h *Host, err error) {
+	h = &Host{aws: cloud, local: os.Getenv("AWS_SAM_LOCAL") == "true"}
+	if h.settings, err = settingsWith(secrets); err != nil {
 		return nil, err
 	}
 	h.log = h.settings.JSONLogger(os.Stdout)
@@ -71,11 +90,14 @@ func newHost(ctx context.Context) (h *Host, err error) {
 	return h, err
 }
 
+// memory returns the function's memory in bytes.
+func memory() int64 { return int64(lambdacontext.MemoryLimitInMB) << 20 }
+
 // appConfig is for a function that only pushes.
 func (h *Host) appConfig() app.Config {
 	return app.Config{
-		Settings: h.settings, Store: h.store, Log: h.log, Metrics: h.metrics, Keyless: true, Relayed: true, MaxPushes: maxPushes,
-		Memory: int64(lambdacontext.MemoryLimitInMB) << 20,
+		Settings: h.settings, Store: h.store, Log: h.log, Metrics: h.metrics, Keyless: true, Relayed: !h.local, MaxPushes: maxPushes,
+		Memory: memory(),
 	}
 }
 

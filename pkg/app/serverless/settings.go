@@ -16,15 +16,32 @@ import (
 	"github.com/kurir-mq/kurir/pkg/app"
 )
 
-// readSettings reads the environment, and fills in what that leaves empty from the secrets that
-// KURIR_SECRETS lists. Each is a JSON object of variables, kept out of the function's configuration
-// because anyone who may list functions can read that.
-func readSettings(ctx context.Context, cloud aws.Config) (app.Settings, error) {
+// secret is a JSON object of variables. They are kept out of the function's configuration because
+// anyone who may list functions can read that.
+type secret struct{ arn, text string }
+
+// secretsReader returns what reads the secrets that KURIR_SECRETS lists.
+func secretsReader(cloud aws.Config) func(context.Context) ([]secret, error) {
+	client := secretsmanager.NewFromConfig(cloud)
+	return func(ctx context.Context) (secrets []secret, err error) {
+		for arn := range strings.FieldsSeq(os.Getenv("KURIR_SECRETS")) {
+			out, err := client.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &arn})
+			if err != nil {
+				return nil, fmt.Errorf("read the secret %s: %w", arn, err)
+			}
+			secrets = append(secrets, secret{arn, aws.ToString(out.SecretString)})
+		}
+		return secrets, nil
+	}
+}
+
+// settingsWith reads the environment, and fills in what that leaves empty from the secrets.
+func settingsWith(secrets []secret) (app.Settings, error) {
 	variables := env.ToMap(os.Environ())
-	for arn := range strings.FieldsSeq(variables["KURIR_SECRETS"]) {
-		hidden, err := readSecret(ctx, secretsmanager.NewFromConfig(cloud), arn)
+	for _, s := range secrets {
+		hidden, err := s.variables()
 		if err != nil {
-			return app.Settings{}, fmt.Errorf("read the secret %s: %w", arn, err)
+			return app.Settings{}, fmt.Errorf("read the secret %s: %w", s.arn, err)
 		}
 		for name, value := range hidden {
 			if variables[name] == "" {
@@ -35,13 +52,9 @@ func readSettings(ctx context.Context, cloud aws.Config) (app.Settings, error) {
 	return app.SettingsFrom(variables)
 }
 
-func readSecret(ctx context.Context, secrets *secretsmanager.Client, arn string) (variables map[string]string, err error) {
-	out, err := secrets.GetSecretValue(ctx, &secretsmanager.GetSecretValueInput{SecretId: &arn})
-	if err != nil {
-		return nil, err
-	}
+func (s secret) variables() (variables map[string]string, err error) {
 	// The decoder's own error could quote the secret.
-	if json.Unmarshal([]byte(strings.TrimPrefix(aws.ToString(out.SecretString), "\uFEFF")), &variables) != nil {
+	if json.Unmarshal([]byte(strings.TrimPrefix(s.text, "\uFEFF")), &variables) != nil {
 		return nil, errors.New(`it must be a JSON object of strings, such as {"KURIR_MAIL_FROM": "mq@example.com"}`)
 	}
 	known, err := env.GetFieldParams(&app.Settings{})

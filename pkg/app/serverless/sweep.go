@@ -83,14 +83,20 @@ func (s *sweep) recoverBatch(ctx context.Context, key *string) error {
 		return err
 	}
 	defer object.Body.Close()
-	var invocation struct{ Payload string }
+	var invocation struct{ Payload json.RawMessage }
 	if err := json.NewDecoder(object.Body).Decode(&invocation); err != nil {
 		return err
 	}
-	if invocation.Payload == "" {
+	// AWS does not say whether the event is an object or a string that holds one.
+	event := []byte(invocation.Payload)
+	var quoted string
+	if json.Unmarshal(event, &quoted) == nil {
+		event = []byte(quoted)
+	}
+	if len(event) == 0 {
 		return errors.New("it holds no event")
 	}
-	answer, err := s.callRelay(ctx, []byte(invocation.Payload))
+	answer, err := s.callRelay(ctx, event)
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ const (
 	resources     = "create resources"
 	signedHeaders = "MNS signed headers"
 
-	otherFront = " On Lambda, deploy again with the other value of the Front parameter."
+	otherFront = " On Lambda, try the other front: sam deploy --parameter-overrides Front=HttpApi, or Front=FunctionUrl."
 )
 
 var steps = []step{

@@ -1,6 +1,7 @@
 package lambdatest
 
 import (
+	"cmp"
 	"crypto/rand"
 	"encoding/json"
 	"errors"
@@ -20,9 +21,13 @@ import (
 
 var binaries = sync.OnceValues(func() (string, error) { return checkout.Build("./functions/...") })
 
-// deploy makes the template's resources, each kind after those that it needs.
+const loopback = "127.0.0.0/8"
+
 func (s *Stack) deploy() (err error) {
-	parameters := map[string]string{"AllowEndpoints": "127.0.0.0/8"}
+	parameters := map[string]string{"AllowEndpoints": loopback}
+	if s.options.Local {
+		parameters["Front"] = "HttpApi"
+	}
 	if s.options.Settings != "" {
 		const arn = "arn:aws:secretsmanager:" + dynamotest.Region + ":" + dynamotest.Account + ":secret:settings"
 		parameters["SettingsSecretArn"], s.secrets[arn] = arn, s.options.Settings
@@ -34,6 +39,17 @@ func (s *Stack) deploy() (err error) {
 	if err != nil {
 		return err
 	}
+	if s.options.Local {
+		err = s.deployLocally()
+	} else {
+		err = s.createResources()
+	}
+	s.API, s.Relay, s.Push, s.Sweep = s.functions["api"], s.functions["relay"], s.functions["push"], s.functions["sweep"]
+	return err
+}
+
+// createResources makes each kind of resource after those that it needs.
+func (s *Stack) createResources() error {
 	for _, step := range []struct {
 		resourceType string
 		create       func(cloudformation.Resource) error
@@ -49,7 +65,6 @@ func (s *Stack) deploy() (err error) {
 			}
 		}
 	}
-	s.API, s.Relay, s.Push, s.Sweep = s.functions["api"], s.functions["relay"], s.functions["push"], s.functions["sweep"]
 	return nil
 }
 
@@ -107,6 +122,7 @@ func (s *Stack) createFunction(r cloudformation.Resource) error {
 	if timeout, ok := s.options.Timeouts[name]; ok {
 		f.Timeout = timeout
 	}
+	f.settings.MemorySize = cmp.Or(s.options.MemorySizes[name], f.settings.MemorySize)
 	s.functions[name] = f
 	for _, event := range f.settings.Events {
 		if event.Type != "Schedule" || event.Properties.Schedule != "rate(1 minute)" {
@@ -176,8 +192,12 @@ func (s *Stack) sendToBucket(f *Function, bucket string, event []byte, condition
 	s.note(f, "s3:PutObject", arn)
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	var payload any = string(event)
+	if s.faults.PayloadAsObject {
+		payload = json.RawMessage(event)
+	}
 	s.objects[arn] = encode(map[string]any{
-		"version": "1.0", "timestamp": now, "payload": string(event),
+		"version": "1.0", "timestamp": now, "payload": payload,
 		"requestContext": map[string]string{"functionArn": f.arn, "condition": condition},
 	})
 }

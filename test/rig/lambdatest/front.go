@@ -62,10 +62,16 @@ func Event(r *http.Request, httpAPI bool) (event events.APIGatewayV2HTTPRequest,
 // serveFront is the Function URL or the HTTP API. The function runs on if its caller leaves.
 func (s *Stack) serveFront(w http.ResponseWriter, r *http.Request) {
 	httpAPI := len(s.Template.OfType("AWS::ApiGatewayV2::Api")) > 0
+	for _, name := range s.options.DropHeaders {
+		r.Header.Del(name)
+	}
 	event, err := Event(r, httpAPI)
 	if err != nil {
 		refuse(w, http.StatusBadRequest)
 		return
+	}
+	if s.options.Local {
+		event.Headers = inFlaskCase(event.Headers)
 	}
 	payload := encode(event)
 	if len(payload) > maxPayload {

@@ -58,6 +58,9 @@ type Usage struct {
 	Failures  int
 	Duration  time.Duration
 	GBSeconds float64
+	// CPU is what the invocations used, and PeakMB the most memory that an instance has had.
+	CPU    time.Duration
+	PeakMB int
 }
 
 // Usage returns the totals of the invocations that have ended since Stack.ResetUsage.
@@ -93,14 +96,23 @@ func (f *Function) Invoke(event []byte) ([]byte, error) {
 
 	started := time.Now()
 	var response []byte
+	var cpu time.Duration
 	in, cold, err := f.acquire()
 	if err == nil {
+		before := cpuTime(in.cmd.Process)
 		response, err = in.invoke(event)
+		cpu = max(cpuTime(in.cmd.Process)-before, 0)
 	}
 	took := time.Since(started).Truncate(time.Millisecond) + time.Millisecond
 	healthy := err == nil || errors.As(err, new(handlerError))
-	if in != nil && !healthy {
+	kept := healthy && !f.stack.options.Local
+	if in != nil && !kept {
 		in.kill()
+	}
+	if errors.As(err, new(memoryError)) {
+		f.stack.mu.Lock()
+		f.stack.outOfMemory = append(f.stack.outOfMemory, fmt.Sprint(f.Name, ": ", err))
+		f.stack.mu.Unlock()
 	}
 
 	f.mu.Lock()
@@ -109,11 +121,15 @@ func (f *Function) Invoke(event []byte) ([]byte, error) {
 	f.usage.Invocations++
 	f.usage.Duration += took
 	f.usage.GBSeconds += took.Seconds() * float64(f.settings.MemorySize) / 1024
-	if healthy {
+	f.usage.CPU += cpu
+	if in != nil {
+		f.usage.PeakMB = max(f.usage.PeakMB, in.peakMB)
+	}
+	if kept {
 		f.idle = append(f.idle, in)
-		if cold {
-			f.coldStarts = append(f.coldStarts, took)
-		}
+	}
+	if healthy && cold {
+		f.coldStarts = append(f.coldStarts, took)
 	}
 	if err != nil {
 		f.usage.Failures++
@@ -143,7 +159,7 @@ func (f *Function) acquire() (in *instance, cold bool, err error) {
 	// Lambda gives a slow start ten seconds, then another try within the function's timeout.
 	ctx, cancel := context.WithTimeout(context.Background(), 10*time.Second+f.Timeout)
 	defer cancel()
-	return in, true, in.settle(ctx)
+	return in, true, in.awaitIdle(ctx, nil)
 }
 
 // Kill ends every instance of the function at once, running or frozen.
@@ -206,6 +222,7 @@ func (f *Function) environment() []string {
 	env := append(dynamotest.Env(),
 		"AWS_LAMBDA_FUNCTION_NAME="+f.deployed,
 		fmt.Sprint("AWS_LAMBDA_FUNCTION_MEMORY_SIZE=", f.settings.MemorySize),
+		"GOMAXPROCS=2", // what a function of up to 3 GB sees
 		"AWS_ENDPOINT_URL="+f.stack.services.URL,
 		"AWS_ENDPOINT_URL_DYNAMODB="+f.stack.DB.Endpoint,
 	)

@@ -1,6 +1,7 @@
 package lambdatest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -38,6 +39,7 @@ type instance struct {
 	waiting chan struct{}
 	events  chan []byte
 	results chan result
+	peakMB  int
 }
 
 type result struct {
@@ -55,7 +57,8 @@ func (f *Function) launch(accessKeyID string) (*instance, error) {
 	routes.HandleFunc("POST /2018-06-01/runtime/invocation/{id}/{outcome}", in.finish)
 	runtimeAPI := httptest.NewServer(routes)
 
-	in.cmd = exec.CommandContext(f.stack.ctx, f.Binary)
+	command := withDescriptorLimit(f.Binary)
+	in.cmd = exec.CommandContext(f.stack.ctx, command[0], command[1:]...)
 	in.cmd.Env = append(f.environment(),
 		"AWS_LAMBDA_RUNTIME_API="+strings.TrimPrefix(runtimeAPI.URL, "http://"), "AWS_ACCESS_KEY_ID="+accessKeyID)
 	in.cmd.Stdout = &f.stack.logs
@@ -98,27 +101,62 @@ func (in *instance) finish(w http.ResponseWriter, r *http.Request) {
 	w.WriteHeader(http.StatusAccepted)
 }
 
-// settle waits until the process asks for its next event, and freezes it.
-func (in *instance) settle(ctx context.Context) error {
-	select {
-	case <-in.waiting:
-		return freeze(in.cmd.Process)
-	case <-in.exited:
-		return errExited
-	case <-ctx.Done():
-		return errTimeout
+// awaitIdle holds the process to its limits until it asks for its next event, and freezes it. A
+// start has no governor, as on Lambda.
+func (in *instance) awaitIdle(ctx context.Context, cpu *governor) error {
+	memoryTicks := time.Tick(memoryPeriod)
+	var cpuTicks <-chan time.Time
+	if cpu != nil {
+		cpuTicks = time.Tick(cpuPeriod / 2)
 	}
+	for {
+		var err error
+		select {
+		case <-in.waiting:
+			err = cmp.Or(freeze(in.cmd.Process), in.checkMemory())
+			if err == nil && cpu != nil {
+				time.Sleep(cpu.debt(cpuTime(in.cmd.Process), time.Now()))
+			}
+			return err
+		case <-in.exited:
+			err = errExited
+		case <-ctx.Done():
+			err = errTimeout
+		case <-memoryTicks:
+			err = in.checkMemory()
+		case <-cpuTicks:
+			err = in.standStill(cpu.debt(cpuTime(in.cmd.Process), time.Now()))
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+func (in *instance) standStill(d time.Duration) error {
+	if d == 0 {
+		return nil
+	}
+	if err := freeze(in.cmd.Process); err != nil {
+		return err
+	}
+	time.Sleep(d)
+	return thaw(in.cmd.Process)
 }
 
 // invoke thaws the process for one event. After any error but a handlerError, it must be killed.
 func (in *instance) invoke(event []byte) ([]byte, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), in.function.Timeout)
 	defer cancel()
+	var cpu *governor
+	if in.function.stack.options.RealCPU {
+		cpu = newGovernor(in.function.settings.MemorySize, cpuTime(in.cmd.Process), time.Now())
+	}
 	if err := thaw(in.cmd.Process); err != nil {
 		return nil, err
 	}
 	in.events <- event
-	if err := in.settle(ctx); err != nil {
+	if err := in.awaitIdle(ctx, cpu); err != nil {
 		return nil, err
 	}
 	r := <-in.results

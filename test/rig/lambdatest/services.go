@@ -3,7 +3,6 @@ package lambdatest
 import (
 	"encoding/json"
 	"encoding/xml"
-	"fmt"
 	"io"
 	"maps"
 	"net/http"
@@ -27,7 +26,8 @@ func (s *Stack) Accesses() []Access {
 	all := maps.Clone(s.accesses)
 	s.mu.Unlock()
 	for a := range s.DB.Accesses() {
-		if f := s.Signer(a.AccessKeyID); f != nil {
+		// Under sam local, DynamoDB is not AWS's.
+		if f := s.Signer(a.AccessKeyID); f != nil && !s.options.Local {
 			arn := dynamotest.TableARN(a.Table)
 			if a.Index != "" {
 				arn += "/index/" + a.Index
@@ -95,13 +95,12 @@ func (s *Stack) serveInvoke(w http.ResponseWriter, r *http.Request) (action, arn
 	return "lambda:InvokeFunction", f.arn
 }
 
-// serveRoot accepts whatever is asked of SNS, which alone posts forms, and sends nothing.
+// serveRoot tells SNS by its forms, which no other service posts.
 func (s *Stack) serveRoot(w http.ResponseWriter, r *http.Request) (action, arn string) {
-	if action = r.PostFormValue("Action"); action == "" {
+	if r.PostFormValue("Action") == "" {
 		return s.serveSecret(w, r)
 	}
-	fmt.Fprintf(w, "<%[1]sResponse><%[1]sResult/></%[1]sResponse>", action)
-	return "sns:" + action, r.PostFormValue("TopicArn") + r.PostFormValue("PlatformApplicationArn")
+	return s.serveSNS(w, r)
 }
 
 func (s *Stack) serveSecret(w http.ResponseWriter, r *http.Request) (action, arn string) {

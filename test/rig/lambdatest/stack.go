@@ -1,6 +1,6 @@
 // Package lambdatest runs template.yaml on this machine, without Docker: the real functions behind
-// the Lambda runtime API, frozen between invocations, with the front, the stream, the schedule and
-// the other services that they use, over the stand-in of package dynamotest.
+// the Lambda runtime API, frozen between invocations and held to Lambda's limits, with the front, the
+// stream, the schedule and the other services that they use, over the stand-in of package dynamotest.
 package lambdatest
 
 import (
@@ -39,6 +39,16 @@ type Options struct {
 	Timeouts map[string]time.Duration
 	// Minute is how often the schedule ticks: a real minute if zero, and only by Tick if negative.
 	Minute time.Duration
+	// MemorySizes override the template's, in MB by function name.
+	MemorySizes map[string]int
+	// RealCPU holds each invocation to its function's share of a core. That makes it several times
+	// slower, so it is for tests of cost and of what a function does when it is short of CPU.
+	RealCPU bool
+	// DropHeaders are the request headers that the front does not pass on.
+	DropHeaders []string
+	// Local runs the functions as sam local does: with the settings of infra/sam-env.json, an instance
+	// for each invocation, and no table, stream, schedule or secret.
+	Local bool
 }
 
 // Faults says what Lambda does wrong. A rate is a probability. DynamoDB's faults are set on DB.
@@ -48,6 +58,8 @@ type Faults struct {
 	DuplicateBatch float64
 	// DuplicateInvoke and LostInvoke are rates of asynchronous invocations.
 	DuplicateInvoke, LostInvoke float64
+	// PayloadAsObject writes the event of a failed batch to the bucket as an object, not as a string.
+	PayloadAsObject bool
 	// StreamStalled holds all stream records back.
 	StreamStalled bool
 }
@@ -83,10 +95,14 @@ type Stack struct {
 	objects  map[string][]byte
 	accesses map[Access]bool
 	clock    time.Time
+	// outOfMemory has a line for each instance that passed its memory.
+	outOfMemory     []string
+	notifications   []Notification
+	disabledDevices map[string]bool
 }
 
 // New deploys a stack that closes with the test. The test fails if a function made an AWS call that
-// its role does not allow.
+// its role does not allow, or passed its memory.
 func New(tb testing.TB, options Options) *Stack {
 	tb.Helper()
 	s, err := Open(options)
@@ -95,6 +111,7 @@ func New(tb testing.TB, options Options) *Stack {
 		logs := s.Logs()
 		s.Close()
 		assert.Empty(tb, s.Denied(), "calls that the roles in template.yaml do not allow")
+		assert.Empty(tb, s.OutOfMemory())
 		if tb.Failed() {
 			tb.Logf("the end of the functions' logs:\n%s", withoutMetrics(logs))
 		}
@@ -111,6 +128,7 @@ func Open(options Options) (*Stack, error) {
 	s := &Stack{
 		DB: db, options: options, clock: time.Now().Truncate(time.Hour),
 		functions: map[string]*Function{}, secrets: map[string]string{}, objects: map[string][]byte{}, accesses: map[Access]bool{},
+		disabledDevices: map[string]bool{},
 	}
 	s.ctx, s.cancel = context.WithCancel(context.Background())
 	s.SetFaults(Faults{})
@@ -180,6 +198,13 @@ func (s *Stack) ResetUsage() {
 		f.usage = Usage{}
 		f.mu.Unlock()
 	}
+}
+
+// OutOfMemory describes each instance that was killed for passing its memory.
+func (s *Stack) OutOfMemory() []string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.outOfMemory)
 }
 
 // SetFaults replaces Lambda's faults.

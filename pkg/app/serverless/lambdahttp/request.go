@@ -67,7 +67,12 @@ func Serve(ctx context.Context, handler http.Handler, event *Event) (*Response, 
 
 // Origin returns the URL, without a path, at which the event's caller reached the front.
 func (e *Event) Origin() string {
-	return cmp.Or(e.Headers["x-forwarded-proto"], "https") + "://" + cmp.Or(e.Headers["host"], e.RequestContext.DomainName)
+	return cmp.Or(e.header("x-forwarded-proto"), "https") + "://" + cmp.Or(e.header("host"), e.RequestContext.DomainName)
+}
+
+// header finds a name in AWS's lower case, or as sam local and format 1.0 spell it.
+func (e *Event) header(name string) string {
+	return cmp.Or(e.Headers[name], e.Headers[http.CanonicalHeaderKey(name)])
 }
 
 func (e *Event) request(ctx context.Context, method string) (r *http.Request, err error) {
