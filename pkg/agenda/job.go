@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
@@ -16,6 +17,8 @@ const JobTask = "job"
 
 // InlineBudget is how long a request works on its job before leaving the rest to the agenda.
 const InlineBudget = time.Second
+
+const pausedLife = 5 * time.Minute
 
 // stoppedCursor is saved for a job that was stopped, before the record that says so is removed. A
 // worker that fails between the two could otherwise leave the next to go on with the job.
@@ -40,7 +43,8 @@ type Job struct {
 	Work   Work   `json:"-"`
 }
 
-// Work is what one kind of job does. Its exported fields are stored as JSON when the job starts.
+// Work is what one kind of job does. It is a pointer. Its exported fields are stored as JSON when the
+// job starts, and the others last only while the job stays in one process.
 type Work interface {
 	// Kind is the name under which the work was registered.
 	Kind() string
@@ -75,6 +79,8 @@ type Jobs struct {
 	agenda  *Agenda
 	kinds   map[string]func() Work
 	running *catalog.Table[Running]
+	// paused holds, by ID, the Work of jobs that are between turns, with what it has not stored.
+	paused sync.Map
 }
 
 // NewJobs returns the jobs of an agenda.
@@ -105,7 +111,14 @@ func (js *Jobs) Start(ctx context.Context, job *Job) (Progress, error) {
 	if _, err := js.report(ctx, job, progress.Messages); err != nil {
 		return progress, err
 	}
+	js.pause(job)
 	return progress, js.Schedule(ctx, job, js.agenda.now())
+}
+
+// pause keeps a job's Work for its next turn, in case that is in this process.
+func (js *Jobs) pause(job *Job) {
+	js.paused.Store(job.ID, job.Work)
+	time.AfterFunc(pausedLife, func() { js.paused.CompareAndDelete(job.ID, job.Work) })
 }
 
 // Schedule leaves a job to the agenda, from due on. It is safe to repeat.
@@ -132,6 +145,7 @@ func (js *Jobs) Resume(ctx context.Context, turn *Turn) (Outcome, error) {
 		}
 	}
 	if !step.Done {
+		js.pause(job)
 		return Outcome{Next: js.agenda.now()}, nil
 	}
 	return Outcome{Finished: true}, js.unlist(ctx, job)
@@ -184,6 +198,10 @@ func (js *Jobs) read(turn *Turn) (*Job, error) {
 	}
 	if err := turn.Spec(&fields); err != nil {
 		return nil, err
+	}
+	if work, found := js.paused.LoadAndDelete(job.ID); found {
+		job.Work = work.(Work)
+		return &job, nil
 	}
 	for kind, blank := range js.kinds {
 		if stored, found := fields[kind]; found {

@@ -152,3 +152,29 @@ func TestAReceiveAcknowledgesFirst(t *testing.T) {
 		assert.Equal(t, []string{"2"}, bodies(got))
 	})
 }
+
+func TestADelayedMessageIsReplayedAgainAfterItsPurge(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *clockedWorld) {
+		w.topic(nil)
+		ids := []string{w.publish(delayed("later", time.Hour))[0].ID}
+		w.group("team", nil)
+		for range 2 {
+			require.Equal(t, []model.Code{""}, codes(w.Backlogs.ReplayMessages(w.ctx, root, team, ids)))
+			require.Equal(t, []model.Code{""}, codes(w.Backlogs.PurgeMessages(w.ctx, root, team, ids)))
+		}
+	})
+}
+
+func TestARedriveThatPausesDoesNotReadItsDeadLettersAgain(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", oneAttempt)
+		drafts, want := numbered(100, func(_ int, d *model.Draft) { d.OrderKey = "k" })
+		w.send(drafts...)
+		w.kill(jobs, len(drafts))
+		before := w.store.scans.Load()
+		w.store.afterScan.Store(new(func() { time.Sleep(agenda.InlineBudget) }))
+		require.Zero(t, w.redrive(jobs))
+		assert.Equal(t, want, w.collect(jobs, len(want)))
+		assert.Equal(t, int64(1), w.store.scans.Load()-before)
+	})
+}

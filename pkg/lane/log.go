@@ -98,7 +98,14 @@ func (g *Log) Replay(ctx context.Context, to *Lane, copied, renewed []Entry, sal
 	if err := to.keepOffsets(ctx, renewed, to.renewedUntil(now)); err != nil {
 		return err
 	}
-	if err := g.keeper.PutOnce(ctx, items); err != nil {
+	for i := range items {
+		items[i].RepeatUntil = now.Add(RepeatWindow)
+		// Nobody can have finished a delayed copy yet. A longer guard would undo a replay after its purge.
+		if items[i].Targets[0].State.Due.After(now.Add(time.Minute)) {
+			items[i].RepeatUntil = now
+		}
+	}
+	if err := g.keeper.Put(ctx, now, items); err != nil {
 		return err
 	}
 	to.report(ctx, Replayed, now, len(copied), func(i int) Move { return Move{Entry: copied[i].ID, Message: &copied[i].Message} })

@@ -68,7 +68,7 @@ func (gs *Groups) useFilter(ctx context.Context, who model.Caller, topic *model.
 	if err != nil {
 		return err
 	}
-	if use == nil || by == byOwner || !sameFilter(use.Filter, wanted) || now.Sub(use.Used).Abs() >= useGrain {
+	if use == nil || by == byOwner || !filter.Same(use.Filter, wanted) || now.Sub(use.Used).Abs() >= useGrain {
 		use, err = gs.filterUses.Update(ctx, scope, catalog.SoleRecord, func(use *filterUse) (*filterUse, error) {
 			use = cmp.Or(use, &filterUse{Filter: group.Filter})
 			use.offer(wanted, by, now)
@@ -78,11 +78,11 @@ func (gs *Groups) useFilter(ctx context.Context, who model.Caller, topic *model.
 	switch {
 	case err != nil || by == byDefault:
 		return err
-	case !sameFilter(use.Filter, wanted):
+	case !filter.Same(use.Filter, wanted):
 		return model.Errorf(model.FilterConflict,
 			"live consumers of the group %q use the filter %s, not %s; it can take over %.0f seconds after the last of them stops",
 			group.Name, describe(use.Filter), describe(wanted), FilterHold.Seconds())
-	case !sameFilter(group.Filter, wanted):
+	case !filter.Same(group.Filter, wanted):
 		return gs.switchFilter(ctx, who, topic, group, use)
 	}
 	return nil
@@ -90,9 +90,9 @@ func (gs *Groups) useFilter(ctx context.Context, who model.Caller, topic *model.
 
 func (u *filterUse) offer(wanted model.Filter, by chooser, now time.Time) {
 	u.forgetOldTrouble(now)
-	rival := slices.IndexFunc(u.Rivals, func(r Rival) bool { return sameFilter(r.Filter, wanted) })
+	rival := slices.IndexFunc(u.Rivals, func(r Rival) bool { return filter.Same(r.Filter, wanted) })
 	switch {
-	case sameFilter(u.Filter, wanted):
+	case filter.Same(u.Filter, wanted):
 		if now.Sub(u.Used).Abs() >= useGrain {
 			u.Used = now
 		}
@@ -123,7 +123,7 @@ func (gs *Groups) switchFilter(ctx context.Context, who model.Caller, topic *mod
 	var switched bool
 	ref := model.GroupRef(group.Topic, group.Name)
 	changed, err := resource.Change(ctx, gs.dir, gs.dir.Catalog.Groups, topic.ID.String(), ref, func(g *model.Group) error {
-		switched = g.ID == group.ID && !sameFilter(g.Filter, use.Filter)
+		switched = g.ID == group.ID && !filter.Same(g.Filter, use.Filter)
 		if !switched {
 			return nil
 		}
@@ -163,18 +163,6 @@ func (gs *Groups) FilterStatus(ctx context.Context, group *model.Group) (FilterS
 	}
 	use.forgetOldTrouble(gs.dir.Now())
 	return use.FilterStatus, nil
-}
-
-func sameFilter(a, b model.Filter) bool {
-	if a == b {
-		return true
-	}
-	first, err := filter.Cached(a)
-	if err != nil {
-		return false
-	}
-	second, err := filter.Cached(b)
-	return err == nil && first.Canonical() == second.Canonical()
 }
 
 func describe(f model.Filter) string {

@@ -77,7 +77,7 @@ func (gs *Groups) put(
 				return nil
 			}
 			g.Start = old.Start
-			if mode != resource.Create || sameFilter(wanted, old.Filter) {
+			if mode != resource.Create || filter.Same(wanted, old.Filter) {
 				g.Filter = old.Filter
 			}
 			return nil
@@ -87,7 +87,7 @@ func (gs *Groups) put(
 	case err != nil:
 	case created:
 		err = gs.startLatestBackfill(ctx, who, topic, group)
-	case !sameFilter(wanted, group.Filter):
+	case !filter.Same(wanted, group.Filter):
 		err = gs.useFilter(ctx, who, topic, group, wanted, byOwner)
 	}
 	if err != nil {
