@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"math"
 	"sync"
 	"time"
 
@@ -84,11 +85,19 @@ func (e *engine) measure(before pressure) pressure {
 	return now
 }
 
-func (e *engine) pressure() pressure {
-	// Where free space cannot be measured, the fuse is the only guard.
+// diskRoom returns the free bytes, and how many of them are kept back.
+func (e *engine) diskRoom() (free, reserve uint64) {
 	usage, err := e.folder.fs.GetDiskUsage(e.folder.dir)
-	if reserve := min(diskReserve, usage.TotalBytes/8); err == nil && usage.AvailBytes < reserve {
-		return pressure{refusal: errDiskFull, exhausted: usage.AvailBytes < reserve/2}
+	if err != nil {
+		// Where free space cannot be measured, the fuse is the only guard.
+		return math.MaxUint64, diskReserve
+	}
+	return usage.AvailBytes, min(diskReserve, usage.TotalBytes/8)
+}
+
+func (e *engine) pressure() pressure {
+	if free, reserve := e.diskRoom(); free < reserve {
+		return pressure{refusal: errDiskFull, exhausted: free < reserve/2}
 	}
 	if sublevels := e.db.Metrics().Levels[0].Sublevels; sublevels > maxSublevels {
 		return pressure{refusal: errBehind, trickles: sublevels <= 2*maxSublevels}

@@ -42,6 +42,7 @@ func optionalTime(m millis) time.Time {
 // wrong for a moment must not cost the data that it makes look expired.
 type clock struct {
 	latest atomic.Int64 // the time last given
+	skew   atomic.Int64 // how far that was ahead of the wall clock
 
 	mu       sync.Mutex
 	trusted  millis // the time that was believed at anchor
@@ -77,13 +78,20 @@ func (c *clock) horizon(now millis) millis {
 	return expected
 }
 
-// observe takes a caller's time, and wakes the janitor if a round is due. There is no timer, as
-// nothing more can expire until a later time is given.
+// runOn stands in for a call: it gives the time that the last caller's clock shows by now.
+func (c *clock) runOn() {
+	if given := c.latest.Load(); given != 0 {
+		c.latest.CompareAndSwap(given, min(toMillis(time.Now())+c.skew.Load(), never-1))
+	}
+}
+
+// observe takes a caller's time.
 func (e *engine) observe(t time.Time) millis {
 	now := min(toMillis(t), never-1)
 	if e.clock.latest.Load() != now {
+		e.clock.skew.Store(now - toMillis(time.Now()))
 		e.clock.latest.Store(now)
-		e.janitor.wakeIfDue()
 	}
+	e.janitor.noteCall()
 	return now
 }

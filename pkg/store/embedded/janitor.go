@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"errors"
+	"slices"
 	"sync/atomic"
 	"time"
 
@@ -12,51 +13,76 @@ import (
 
 const (
 	janitorPause = time.Minute
-	// reclaimBytes is the least that is worth a compaction, and the most that a quiet round frees.
-	reclaimBytes = 8 << 20
+	// longestRest bounds a wait for the next expiry, during which the wall clock may be set.
+	longestRest = 24 * time.Hour
 )
 
 // janitor frees what has expired or was dropped. Nothing that callers see depends on it.
 type janitor struct {
-	wake    chan struct{}
-	stopped chan struct{}
-	began   time.Time
-	nextAt  atomic.Int64 // a time.Duration since began
-	freed   atomic.Int64 // bytes, since the last round
+	// hurry starts a round at once; stir, once the pause after the last is over.
+	hurry, stir chan struct{}
+	stopped     chan struct{}
+	stirred     atomic.Bool  // there has been a call since the last round began
+	freed       atomic.Int64 // bytes, since the last round
 
 	unreclaimed int64 // bytes freed since the last compaction that it asked for
+	compacted   bool  // since the store was opened
 }
 
-func (j *janitor) wakeIfDue() {
-	if elapsed := time.Since(j.began); elapsed >= time.Duration(j.nextAt.Load()) {
-		j.nextAt.Store(int64(elapsed + janitorPause))
-		j.wakeNow()
+func signal(c chan struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
 	}
 }
 
-func (j *janitor) wakeNow() {
-	select {
-	case j.wake <- struct{}{}:
-	default:
+func (j *janitor) noteCall() {
+	if !j.stirred.Load() && !j.stirred.Swap(true) {
+		signal(j.stir)
 	}
 }
 
 func (e *engine) startJanitor() {
 	j := &e.janitor
-	j.wake, j.stopped, j.began = make(chan struct{}, 1), make(chan struct{}), time.Now()
+	j.hurry, j.stir, j.stopped = make(chan struct{}, 1), make(chan struct{}, 1), make(chan struct{})
 	go func() {
 		defer close(j.stopped)
-		for {
-			select {
-			case <-e.running.Done():
-				return
-			case <-j.wake:
+		for pause, next := time.Duration(0), never; e.rest(pause, next); pause = janitorPause {
+			if !j.stirred.Swap(false) {
+				e.clock.runOn()
 			}
-			if err := e.cleanUp(); err != nil && !e.stopping() {
+			var err error
+			next, err = e.cleanUp()
+			if err != nil && !e.stopping() {
 				e.logger.Error("the store could not clear expired data", "error", err)
 			}
 		}
 	}()
+}
+
+// rest waits out a pause, and then for a call or for the time at which there is work without one.
+// It reports false once the engine is closed.
+func (e *engine) rest(pause time.Duration, next millis) bool {
+	j := &e.janitor
+	var due <-chan time.Time
+	if next < never {
+		due = time.After(time.Duration(min(next-e.clock.latest.Load(), longestRest.Milliseconds())) * time.Millisecond)
+	}
+	select {
+	case <-e.running.Done():
+		return false
+	case <-j.hurry:
+		return true
+	case <-time.After(pause):
+	}
+	select {
+	case <-e.running.Done():
+		return false
+	case <-j.hurry:
+	case <-j.stir:
+	case <-due:
+	}
+	return true
 }
 
 func (e *engine) stopping() bool { return e.running.Err() != nil || e.fuse.cause() != nil }
@@ -64,10 +90,11 @@ func (e *engine) stopping() bool { return e.running.Err() != nil || e.fuse.cause
 // horizon returns the time up to which the janitor may destroy what has expired.
 func (e *engine) horizon() millis { return e.clock.horizon(e.clock.latest.Load()) }
 
-// cleanUp is one round. A lane that fails does not hold up the others.
-func (e *engine) cleanUp() error {
+// cleanUp is one round. A lane that fails does not hold up the others. It returns when the next
+// round has work, even if no call comes.
+func (e *engine) cleanUp() (next millis, err error) {
 	e.forgetIdle()
-	untidy, err := e.untidyLanes()
+	untidy, next, err := e.untidyLanes()
 	for _, id := range untidy {
 		err = errors.Join(err, e.sweepLane(id))
 	}
@@ -75,27 +102,23 @@ func (e *engine) cleanUp() error {
 	if horizon := e.horizon(); horizon > 0 {
 		err = errors.Join(err, e.db.Set(clockKey, appendNumbers(nil, horizon), pebble.NoSync))
 	}
-	return errors.Join(err, e.reclaim())
-}
-
-// reclaim turns deletes into free space. While writes flow Pebble does that itself, but it would
-// leave a drained backlog on the disk of a quiet server.
-func (e *engine) reclaim() error {
-	j := &e.janitor
-	lately := j.freed.Swap(0)
-	j.unreclaimed += lately
-	if lately >= reclaimBytes || j.unreclaimed < reclaimBytes || j.unreclaimed < e.db.Metrics().Total().TablesSize/2 {
-		return nil
+	e.catalog.mu.Lock()
+	next = min(next, e.catalog.sweep.firstExpiry)
+	e.catalog.mu.Unlock()
+	if e.janitor.freed.Load() > 0 {
+		next = 0
 	}
-	j.unreclaimed = 0
-	return e.db.Compact(e.running, []byte{0}, []byte{0xff}, true)
+	return next, errors.Join(err, e.reclaim())
 }
 
-// untidyLanes reads the totals, without loading any lane, to find those that need a sweep.
-func (e *engine) untidyLanes() (ids []model.ID, err error) {
+// untidyLanes reads the totals, without loading any lane, to find those that need a sweep, and the
+// first expiry in any.
+func (e *engine) untidyLanes() (ids []model.ID, firstExpiry millis, err error) {
 	horizon, now := e.horizon(), e.clock.latest.Load()
+	firstExpiry = never
 	_, err = walk(e.db, []byte{spaceTotals}, []byte{spaceTotals + 1}, func(key, value []byte) (bool, error) {
 		t, err := decodeTotals(value)
+		firstExpiry = min(firstExpiry, slices.Min(t.firstExpiry[:]))
 		for p := range perishables {
 			if t.urgent(p, now) || t.firstExpiry[p] <= horizon {
 				ids = append(ids, trailingID(key))
@@ -104,5 +127,5 @@ func (e *engine) untidyLanes() (ids []model.ID, err error) {
 		}
 		return !e.stopping(), err
 	})
-	return ids, err
+	return ids, firstExpiry, err
 }

@@ -72,8 +72,9 @@ func (s *Store) Drop(ctx context.Context, id model.ID) error {
 			}
 			return nil
 		})
+		e.janitor.noteCall()
 		if unfinished {
-			e.janitor.wakeNow()
+			signal(e.janitor.hurry)
 		}
 		return err
 	})
