@@ -245,6 +245,22 @@ func TestBatchesHandItemsBack(t *testing.T) {
 	assert.InDelta(t, float64(len(keys)-left)/2, f.Usage().ReadUnits, 0)
 }
 
+func TestAHotKeyThrottlesItsNeighbours(t *testing.T) {
+	for reason, faults := range map[string]dynamotest.Faults{
+		"TableWriteKeyRangeThroughputExceeded": {PartitionWrites: 0.001, Partitions: 1},
+		"IndexWriteKeyRangeThroughputExceeded": {PartitionWrites: 0.001, BackPressure: true},
+	} {
+		t.Run(reason, func(t *testing.T) {
+			f := setup(t)
+			f.SetFaults(faults)
+			f.put(item("p", "a", "s", "1", "g", "hot", "h", "1"))
+			var throttled *types.ThrottlingException
+			require.ErrorAs(t, f.tryPut(item("p", "b", "s", "1", "g", "cold", "h", "1")), &throttled)
+			assert.Equal(t, reason, *throttled.ThrottlingReasons[0].Reason)
+		})
+	}
+}
+
 func TestHotIndexKeyThrottlesTheTable(t *testing.T) {
 	f := setup(t)
 	f.SetFaults(dynamotest.Faults{PartitionWrites: 0.001})

@@ -25,6 +25,11 @@ type Faults struct {
 	// PartitionWrites and PartitionReads limit the units a second of each partition key, in tables
 	// and indexes alike. DynamoDB's limits are 1000 and 3000. Zero is no limit.
 	PartitionWrites, PartitionReads float64
+	// Partitions, unless 0, is how many physical partitions each table and index has. Keys that
+	// hash to the same one share its limits.
+	Partitions int
+	// BackPressure refuses every write of a table while any partition of its indexes is at its limit.
+	BackPressure bool
 	// BareConditionFailures ignores ReturnValuesOnConditionCheckFailure, as dynalite alone does.
 	BareConditionFailures bool
 }

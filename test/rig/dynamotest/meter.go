@@ -108,7 +108,7 @@ func (t *table) indexCharges(before, after Item) []charge {
 // bill needs DB.mu.
 func (db *DB) bill(charges ...charge) {
 	for _, c := range charges {
-		if b := db.bucket(c.partition); b != nil {
+		if b := db.bucket(db.physical(c.partition)); b != nil {
 			b.units -= c.units
 		}
 		if !c.write {

@@ -2,7 +2,9 @@ package dynamotest
 
 import (
 	"fmt"
+	"hash/crc32"
 	"net/http"
+	"strconv"
 	"time"
 )
 
@@ -23,7 +25,15 @@ type bucket struct {
 	filled time.Time
 }
 
-// bucket returns nil if there is no limit. It needs DB.mu.
+// physical returns the partition whose capacity a key uses. It needs DB.mu.
+func (db *DB) physical(p partition) partition {
+	if db.faults.Partitions > 0 {
+		p.key = strconv.Itoa(int(crc32.ChecksumIEEE([]byte(p.key))) % db.faults.Partitions)
+	}
+	return p
+}
+
+// bucket returns that of a physical partition, or nil if there is no limit. It needs DB.mu.
 func (db *DB) bucket(p partition) *bucket {
 	limit := db.faults.PartitionReads
 	if p.write {
@@ -45,12 +55,27 @@ func (db *DB) bucket(p partition) *bucket {
 // exhausted returns the refusal of the first partition that has no capacity left. It needs DB.mu.
 func (db *DB) exhausted(partitions ...partition) (reply, bool) {
 	for _, p := range partitions {
-		if db.buckets[p] != nil && db.bucket(p).units < 1 {
-			db.usage.Throttled++
-			return p.refusal(), true
+		for _, needed := range db.neededFor(p) {
+			if db.buckets[needed] != nil && db.bucket(needed).units < 1 {
+				db.usage.Throttled++
+				return needed.refusal(), true
+			}
 		}
 	}
 	return reply{}, false
+}
+
+// neededFor returns the physical partitions that must have capacity for a request on a key. It needs DB.mu.
+func (db *DB) neededFor(p partition) []partition {
+	needed := []partition{db.physical(p)}
+	if db.faults.BackPressure && p.write && p.index == "" {
+		for other := range db.buckets {
+			if other.table == p.table && other.write && other.index != "" {
+				needed = append(needed, other)
+			}
+		}
+	}
+	return needed
 }
 
 // refusal is the answer of an on-demand table with a hot key.
@@ -77,4 +102,12 @@ const Account = "000000000000"
 // TableARN returns the ARN of a table.
 func TableARN(name string) string {
 	return fmt.Sprintf("arn:aws:dynamodb:%s:%s:table/%s", Region, Account, name)
+}
+
+// Exhaust uses up the write capacity of a key of an index for a while, as another's load would.
+// Faults.PartitionWrites must be set.
+func (db *DB) Exhaust(table, index, key string, d time.Duration) {
+	db.mu.Lock()
+	defer db.mu.Unlock()
+	db.bucket(db.physical(partition{table, index, key, true})).units = -db.faults.PartitionWrites * d.Seconds()
 }

@@ -31,6 +31,7 @@ type request struct {
 	Select, ReturnValues                string
 	ReturnValuesOnConditionCheckFailure string
 	KeyConditionExpression              string
+	UpdateExpression                    string
 	FilterExpression                    string
 	ProjectionExpression                string
 	ExpressionAttributeNames            map[string]string

@@ -84,9 +84,9 @@ var (
 	placeholder = regexp.MustCompile(`[#:]\w+`)
 )
 
-// partitionKey returns the value that a query gives its partition key, and nothing for a scan.
-func (req *request) partitionKey(schema keySchema) Value {
-	for _, m := range equality.FindAllStringSubmatch(req.KeyConditionExpression, -1) {
+// partitionKey returns the value that one of a request's expressions gives a partition key, if any.
+func (req *request) partitionKey(expression string, schema keySchema) Value {
+	for _, m := range equality.FindAllStringSubmatch(expression, -1) {
 		if name := schema[0].AttributeName; m[1] == name || req.ExpressionAttributeNames[m[1]] == name {
 			return req.ExpressionAttributeValues[m[2]]
 		}
@@ -104,7 +104,7 @@ func (db *DB) query(t *table, req *request) reply {
 			schema = ix.KeySchema
 		}
 	}
-	key := req.partitionKey(schema)
+	key := req.partitionKey(req.KeyConditionExpression, schema)
 	cost := charge{partition: t.partition(req.IndexName, key.String(), false)}
 	lastKey := schema[len(schema)-1].AttributeName
 

@@ -55,9 +55,8 @@ func (db *DB) lock(writes ...*write) (unlock func()) {
 	}
 }
 
-// partitions lists those that the write may touch. An update can take a new index key from any of
-// its values.
-func (w *write) partitions(values Item) []partition {
+// partitions lists those that the write may touch.
+func (w *write) partitions(req *request) []partition {
 	t := w.table
 	partitions := []partition{t.partition("", t.KeySchema.of(w.keys)[0], true)}
 	for _, ix := range t.indexes() {
@@ -66,7 +65,7 @@ func (w *write) partitions(values Item) []partition {
 				partitions = append(partitions, t.partition(ix.IndexName, ix.KeySchema.of(item)[0], true))
 			}
 		}
-		for _, value := range values {
+		if value := req.partitionKey(req.UpdateExpression, ix.KeySchema); value.String() != "" {
 			partitions = append(partitions, t.partition(ix.IndexName, value.String(), true))
 		}
 	}
@@ -88,7 +87,7 @@ func (db *DB) writeItem(t *table, req *request) reply {
 	var refused bool
 	db.mu.Lock()
 	if db.faults.PartitionWrites > 0 {
-		refusal, refused = db.exhausted(w.partitions(req.ExpressionAttributeValues)...)
+		refusal, refused = db.exhausted(w.partitions(req)...)
 	}
 	db.mu.Unlock()
 	if refused {
@@ -163,7 +162,7 @@ func (db *DB) writeBatch(_ *table, req *request) reply {
 	db.mu.Lock()
 	for i, w := range writes {
 		list := unprocessed
-		if r, refused := db.turnsAway(w.partitions(nil)...); refused {
+		if r, refused := db.turnsAway(w.partitions(req)...); refused {
 			refusal = r
 		} else {
 			list, accepted = forwarded, append(accepted, w)
