@@ -148,19 +148,22 @@ func TestCostOfAClaimIgnoresOtherKeys(t *testing.T) {
 		mine[i] = fmt.Sprint("mine ", i)
 	}
 	sizes := []int{1, 16, len(mine)}
-	// A receiver is cold at its first claim, and early while the others are in the index's last 30 s.
-	type costs struct{ cold, early, warm float64 }
+	// A set's first use comes while the others are in the index's last 30 s. A cold receiver is a new process.
+	type costs struct{ first, warm, cold float64 }
 	measure := func() []costs {
 		all, receivers := make([]costs, len(sizes)), make([]*rig, len(sizes))
 		for i, size := range sizes {
 			receivers[i] = r.another()
-			all[i].cold = r.costOfReceiving(receivers[i], mine[:size])
-			all[i].early = r.costOfReceiving(receivers[i], mine[:size])
+			all[i].first = r.costOfReceiving(receivers[i], mine[:size])
 		}
 		r.now = r.now.Add(time.Minute)
 		for i, size := range sizes {
 			r.costOfReceiving(receivers[i], mine[:size])
 			all[i].warm = r.costOfReceiving(receivers[i], mine[:size])
+		}
+		r.now = r.now.Add(time.Minute)
+		for i, size := range sizes {
+			all[i].cold = r.costOfReceiving(r.another(), mine[:size])
 		}
 		return all
 	}
@@ -168,12 +171,12 @@ func TestCostOfAClaimIgnoresOtherKeys(t *testing.T) {
 	r.addCrowd(r.item(otherKey(0), 10))
 	for i, crowded := range measure() {
 		what := fmt.Sprintf("in others' Lite topics, set of %d, ", sizes[i])
-		cold := reportCrowd(t, what+"cold", alone[i].cold, crowded.cold)
-		early := reportCrowd(t, what+"warm, sent just now", alone[i].early, crowded.early)
+		first := reportCrowd(t, what+"first use", alone[i].first, crowded.first)
 		assert.LessOrEqual(t, reportCrowd(t, what+"warm", alone[i].warm, crowded.warm), 2.0)
+		assert.LessOrEqual(t, reportCrowd(t, what+"cold", alone[i].cold, crowded.cold), 2.0)
 		// Until a bookmark is past the others, a large set pays for each of its heads.
 		if sizes[i] < len(mine) {
-			assert.LessOrEqual(t, max(cold, early), 2.0)
+			assert.LessOrEqual(t, first, 2.0)
 		}
 	}
 	last := r.claimOf(1)
@@ -270,4 +273,49 @@ func TestCostOfPassingExpiredEntriesIsPaidOnce(t *testing.T) {
 	live := r.add(r.item("", 0))
 	used := r.cost(func() { assert.Equal(t, live[0].ID, r.claimOne().ID) })
 	assert.LessOrEqual(t, used.ReadUnits, 3.0)
+}
+
+func TestANewProcessFindsEveryLineFromAStoredBookmark(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	keys := make([]string, 40)
+	for i := range keys {
+		keys[i] = fmt.Sprint("mine ", i)
+	}
+	set := store.NewKeySet(keys)
+	receive := func() (entries []store.Entry, used dynamotest.Usage) {
+		receiver, claim := r.another(), r.claimOf(1)
+		claim.Keys = set
+		used = r.cost(func() { entries = receiver.claim(claim) })
+		r.settle(entries...)
+		return entries, used
+	}
+	r.addCrowd(r.item(otherKey(0), 10))
+	r.now = r.now.Add(time.Second)
+	want := idsOf(r.fill(20, func(i int) store.Item { return r.item(keys[2*i], 10) }))
+	r.now = r.now.Add(time.Minute)
+	var got []model.ID
+	for range want {
+		entries, _ := receive()
+		require.Len(t, entries, 1)
+		got = append(got, entries[0].ID)
+	}
+	assert.ElementsMatch(t, want, got)
+
+	r.now = r.now.Add(time.Minute)
+	receive()
+	r.now = r.now.Add(time.Minute)
+	receive()
+	entries, used := receive()
+	assert.Empty(t, entries)
+	assert.LessOrEqual(t, used.Units(), 0.5)
+
+	// A writer whose clock is far behind dates its row before the bookmark.
+	behind := *r
+	behind.now = r.now.Add(-2 * time.Minute)
+	late := behind.add(behind.item(keys[1], 10))
+	r.now = r.now.Add(5 * time.Minute)
+	entries, _ = receive()
+	require.Len(t, entries, 1)
+	assert.Equal(t, late[0].ID, entries[0].ID)
 }

@@ -35,12 +35,12 @@ type census struct {
 
 // Count implements store.Lanes. It stops at MaxCount, and leaves out entries due at store.Never.
 func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.Counts, error) {
-	shapeItem, err := s.get(ctx, s.tables.lanes, shapeKey(lane))
+	m := s.memos.of(lane)
+	shapeItem, err := s.readShape(ctx, m)
 	if err != nil {
 		return model.Counts{}, err
 	}
-	m := s.memos.of(lane)
-	stored := m.learn(shapeIn(shapeItem))
+	stored := shapeIn(shapeItem)
 	c := census{now: now, countedUntil: shapeItem.time(attrCounted), entries: map[key]row{}}
 	c.counts.Capped, err = s.tally(ctx, s.laneSpans(lane, stored), MaxCount, c.add)
 	if err == nil && c.counts.Capped {

@@ -45,7 +45,8 @@ type Store struct {
 	// lineLocks keep this process's writers of one line from defeating each other.
 	lineLocks locks
 	// current says that the tables are known to have FormatVersion.
-	current atomic.Bool
+	current         atomic.Bool
+	partitionWrites float64
 }
 
 var _ store.Store = (*Store)(nil)
@@ -61,6 +62,8 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		}),
 		logger: cmp.Or(config.Logger, slog.Default()),
 		tables: namesFor(config.TablePrefix),
+
+		partitionWrites: partitionWrites,
 	}
 	err := s.checkFormat(ctx)
 	if is[*types.ResourceNotFoundException](err) {

@@ -21,6 +21,8 @@ const (
 	kindManifest = "m"
 	kindCounter  = "c"
 	kindOffset   = "o"
+	kindLoad     = "w"
+	kindBookmark = "K"
 	kindRecord   = "r"
 	kindFormat   = "f"
 )

@@ -77,7 +77,11 @@ func (s *Store) appendToLog(ctx context.Context, now time.Time, it *store.Item, 
 			return err
 		}
 	}
-	s.spread(ctx, &w, m, hotTable, func(w *write, shards int) { w.key = logHome(log, shards, it.ID) })
+	s.spread(ctx, &w, m, hotTable, func(w *write) int {
+		shards := m.knownShape().shards
+		w.key = logHome(log, shards, it.ID)
+		return shards
+	})
 	_, err := s.apply(ctx, w)
 	return err
 }

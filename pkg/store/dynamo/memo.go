@@ -19,12 +19,17 @@ type memo struct {
 
 	reshaping sync.Mutex
 	grown     time.Time // guarded by reshaping
+	reviewing sync.Mutex
 
-	mu        sync.Mutex
-	shape     shape
-	pools     map[selectionKey]*pool
-	bookmarks map[selectionKey]*bookmark
-	walls     map[wallKey]wall
+	mu    sync.Mutex
+	shape shape
+	// trusted is how many shards writes may use until trustedUntil.
+	trusted      int
+	trustedUntil time.Time
+	load         load
+	pools        map[selectionKey]*pool
+	bookmarks    map[selectionKey]*bookmark
+	walls        map[wallKey]wall
 	// tried holds the rows and seats that this process has claimed, or has found to be out of date. A
 	// row's sort key never comes back, so they can be passed over until the index catches up.
 	tried, triedBefore map[string]bool
@@ -79,15 +84,6 @@ func (ms *memos) forget(id model.ID) {
 	defer ms.mu.Unlock()
 	delete(ms.byID, id)
 }
-
-func (m *memo) learn(stored shape) shape {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	m.shape = m.shape.union(stored)
-	return m.shape
-}
-
-func (m *memo) knownShape() shape { return m.learn(firstShape) }
 
 // turn is a lock that a caller can give up waiting for.
 type turn chan struct{}

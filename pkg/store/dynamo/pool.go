@@ -64,7 +64,7 @@ func (m *memo) poolFor(from store.Selection) *pool {
 			m.triedBefore, m.window = nil, 0
 		}
 		maps.DeleteFunc(m.pools, func(_ selectionKey, p *pool) bool { return time.Since(p.began) > poolLife })
-		maps.DeleteFunc(m.bookmarks, func(_ selectionKey, b *bookmark) bool { return b.stale() })
+		maps.DeleteFunc(m.bookmarks, func(_ selectionKey, b *bookmark) bool { return time.Since(b.used) > recheckGap })
 	}
 	if m.pools[k] == nil {
 		m.pools[k] = &pool{refilling: newTurn()}

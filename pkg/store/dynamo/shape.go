@@ -9,121 +9,154 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-const (
-	maxShards = 64
-	// growthPause lets the last doubling take effect before throttling can cause another.
-	growthPause = 250 * time.Millisecond
+const maxShards = 64
 
-	hotIndex = "IndexWriteKeyRange"
-	hotTable = "TableWriteKeyRange"
-)
-
-// shape says where a lane's rows or a log's entries can be. It only grows, and is stored before a
-// write relies on it. A lane's shape is also the first row of its first shard, so that whoever
-// looks for work learns it at no cost.
+// shape says where a lane's rows or a log's entries can be, and is stored before a write relies on
+// it. A lane's shape is also the first row of its first shard, so that whoever looks for work
+// learns it at no cost.
 type shape struct {
-	shards int
+	// Readers read so many shards, and writers use the first active of them.
+	shards, active int
 	// lastPriority is the highest number that a row's priority may have.
 	lastPriority uint8
+	// review is when a lane that has ever grown may next shrink.
+	review time.Time
 }
 
 // firstShape needs no storing.
-var firstShape = shape{shards: 1, lastPriority: model.DefaultPriority}
-
-func (a shape) union(b shape) shape {
-	return shape{shards: max(a.shards, b.shards), lastPriority: max(a.lastPriority, b.lastPriority)}
-}
+var firstShape = shape{shards: 1, active: 1, lastPriority: model.DefaultPriority}
 
 func shapeKey(id model.ID) key { return key{kindShape + raw(id), only} }
 
-func (a shape) row() string { return string([]byte{0, byte(a.shards), a.lastPriority}) }
+func (a shape) row() string {
+	sort := string([]byte{0, byte(a.shards), a.lastPriority})
+	if a.review.IsZero() {
+		return sort
+	}
+	return sort + string([]byte{byte(a.active)}) + packTime(a.review)
+}
 
 // shapeIn returns the shape that an item or index row records, and firstShape for any other.
 func shapeIn(it item) shape {
-	if row := it.bytes(attrRow); len(row) >= 3 && row[0] == 0 {
-		return firstShape.union(shape{shards: int(row[1]), lastPriority: row[2]})
+	sort := it.string(attrRow)
+	if len(sort) < 3 || sort[0] != 0 {
+		return firstShape
 	}
-	return firstShape
+	a := shape{shards: max(int(sort[1]), 1), lastPriority: max(sort[2], firstShape.lastPriority)}
+	a.active = a.shards
+	if len(sort) >= 4+timeSize {
+		a.active, a.review = min(max(int(sort[3]), 1), a.shards), idAt(sort, 4).Time()
+	}
+	return a
+}
+
+// shapeTrust is how long a writer may use the active shards that it has read. The first is always safe.
+const shapeTrust = time.Minute
+
+// readShape returns the shape's item, and remembers the shape.
+func (s *Store) readShape(ctx context.Context, m *memo) (item, error) {
+	began := time.Now()
+	it, err := s.get(ctx, s.tables.lanes, shapeKey(m.id))
+	if err == nil {
+		m.trust(shapeIn(it), began)
+	}
+	return it, err
 }
 
 // loadShape returns the stored shape.
 func (s *Store) loadShape(ctx context.Context, m *memo) (shape, error) {
-	it, err := s.get(ctx, s.tables.lanes, shapeKey(m.id))
-	return m.learn(shapeIn(it)), err
+	it, err := s.readShape(ctx, m)
+	return shapeIn(it), err
 }
 
-// reshape makes the stored shape cover want.
-func (s *Store) reshape(ctx context.Context, m *memo, want shape) error {
+// reshape stores what edit makes of the stored shape.
+func (s *Store) reshape(ctx context.Context, m *memo, edit func(*shape)) error {
 	for range maxTries {
-		it, err := s.get(ctx, s.tables.lanes, shapeKey(m.id))
+		began := time.Now()
+		it, err := s.readShape(ctx, m)
 		if err != nil {
 			return err
 		}
-		stored := shapeIn(it)
-		next := stored.union(want)
-		applied := next == stored
-		if !applied {
-			w := write{table: s.tables.lanes, key: shapeKey(m.id), nonce: newNonce(), set: item{
-				attrShard: blob(shardKey(m.id, claimSide, 0)), attrRow: blob(next.row()),
-			}}
-			w.atVersion(it)
-			if applied, err = s.apply(ctx, w); err != nil {
-				return err
-			}
-		}
-		if applied {
-			m.learn(next)
+		next := shapeIn(it)
+		edit(&next)
+		if next.row() == shapeIn(it).row() {
 			return nil
+		}
+		w := write{table: s.tables.lanes, key: shapeKey(m.id), nonce: newNonce(), set: item{
+			attrShard: blob(shardKey(m.id, claimSide, 0)), attrRow: blob(next.row()),
+		}}
+		w.atVersion(it)
+		applied, err := s.apply(ctx, w)
+		if applied {
+			m.trust(next, began)
+		}
+		if applied || err != nil {
+			return err
 		}
 	}
 	return busy()
 }
 
-// allowPriority must precede a write that gives a row the priority.
-func (s *Store) allowPriority(ctx context.Context, m *memo, priority uint8) error {
-	if priority <= m.knownShape().lastPriority {
+// learn takes a shape from the index, which may be out of date.
+func (m *memo) learn(seen shape) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	seen.lastPriority = max(seen.lastPriority, m.shape.lastPriority)
+	m.shape = seen
+}
+
+// trust takes a shape that was the stored one at some time after asOf.
+func (m *memo) trust(stored shape, asOf time.Time) {
+	m.learn(stored)
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	// The wall clock also runs while Lambda has the process frozen.
+	m.trusted, m.trustedUntil = stored.active, asOf.Round(0).Add(shapeTrust)
+}
+
+func (m *memo) knownShape() shape {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return m.shape
+}
+
+// usableShards returns how many shards a write may choose from, and whether reading the shape could raise that.
+func (m *memo) usableShards() (shards int, outdated bool) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if time.Now().Before(m.trustedUntil) {
+		return m.trusted, m.trusted < m.shape.active
+	}
+	return 1, m.shape.active > 1
+}
+
+// readyShape must precede a write that gives a row the priority.
+func (s *Store) readyShape(ctx context.Context, m *memo, priority uint8) error {
+	ready := func() bool {
+		_, outdated := m.usableShards()
+		return !outdated && priority <= m.knownShape().lastPriority
+	}
+	if ready() {
 		return nil
 	}
 	m.reshaping.Lock()
 	defer m.reshaping.Unlock()
-	if priority <= m.knownShape().lastPriority {
+	if ready() {
 		return nil
 	}
-	return s.reshape(ctx, m, shape{lastPriority: priority})
-}
-
-// spread lets w, which may be throttled for the given reason, add shards. place is given their number.
-func (s *Store) spread(ctx context.Context, w *write, m *memo, reason string, place func(w *write, shards int)) {
-	var shards int
-	w.place = func(w *write) {
-		shards = m.knownShape().shards
-		place(w, shards)
-	}
-	w.hot = func(err error) {
-		if shards >= maxShards || !hotPartition(err, reason) {
-			return
-		}
-		// Writers wait here, which leaves the hot partition free to take the new shape.
-		m.reshaping.Lock()
-		defer m.reshaping.Unlock()
-		if shards < m.knownShape().shards || time.Since(m.grown) < growthPause {
-			return
-		}
-		if err := s.reshape(ctx, m, shape{shards: 2 * shards}); err != nil {
-			s.logger.WarnContext(ctx, "could not add shards", "id", m.id, "error", err)
-		}
-		m.grown = time.Now()
-	}
+	return s.reshape(ctx, m, func(a *shape) { a.lastPriority = max(a.lastPriority, priority) })
 }
 
 // list makes w put its item in the index as r, in any shard.
 func (s *Store) list(ctx context.Context, w *write, m *memo, side string, r row) error {
 	r.version = w.nonce
 	w.set[attrRow] = blob(r.encode())
-	s.spread(ctx, w, m, hotIndex, func(w *write, shards int) {
+	s.spread(ctx, w, m, hotIndex, func(w *write) int {
+		shards, _ := m.usableShards()
 		w.set[attrShard] = blob(shardKey(m.id, side, random(shards)))
+		return shards
 	})
-	return s.allowPriority(ctx, m, r.priority)
+	return s.readyShape(ctx, m, r.priority)
 }
 
 // unlist makes w take its item out of the index.

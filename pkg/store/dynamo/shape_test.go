@@ -25,6 +25,9 @@ const partitionWrites = 10
 func (r *rig) press(what string, partitionRate float64, step func(ctx context.Context, r *rig) (done int, err error)) {
 	r.t.Helper()
 	instances := []*rig{r, r.another()}
+	for _, instance := range instances {
+		instance.ScalePartitions(partitionWrites)
+	}
 	r.db.SetFaults(dynamotest.Faults{PartitionWrites: partitionWrites, PartitionReads: 3 * partitionWrites})
 	defer r.db.SetFaults(dynamotest.Faults{})
 	const period, growth = 2 * time.Second, 8
@@ -85,6 +88,32 @@ func TestALaneOutgrowsOnePartition(t *testing.T) {
 	r.drain()
 	sent := r.fill(100, func(int) store.Item { return r.item("", 10) })
 	assert.ElementsMatch(t, idsOf(sent), cold.drain(), "an instance that knew of one shard finds them all")
+
+	// A few delayed entries stay behind in the shards, in lines too.
+	waiting := r.fill(12, func(i int) store.Item {
+		it := r.item([]string{"", "a", "b"}[i%3], 10)
+		it.Targets[0].State.Due, it.Targets[0].State.Note = r.now.Add(3*time.Hour), []byte("alone")
+		return it
+	})
+	emptyReceive := func() int {
+		cold = cold.another()
+		return r.cost(func() { assert.Empty(t, cold.claim(cold.claimOf(1))) }).Requests
+	}
+	assert.GreaterOrEqual(t, emptyReceive(), 8)
+	for range 12 {
+		cold.now = cold.now.Add(5 * time.Minute)
+		emptyReceive()
+	}
+	assert.Equal(t, 1, emptyReceive(), "an hour after the load has gone")
+
+	// No time has passed for this writer, so it still uses the shards that nobody reads.
+	late := r.fill(20, func(int) store.Item {
+		it := r.item("", 10)
+		it.Targets[0].State.Note = []byte("alone")
+		return it
+	})
+	cold.now = cold.now.Add(3 * time.Hour)
+	assert.ElementsMatch(t, idsOf(slices.Concat(waiting, late)), slices.Concat(cold.drain(), cold.drain()))
 }
 
 func TestALogOutgrowsOnePartition(t *testing.T) {
@@ -132,6 +161,42 @@ func TestThrottlingOfTheAccountAddsNoShards(t *testing.T) {
 	r.db.SetFaults(dynamotest.Faults{Seed: 1, Throttle: 0.3})
 	r.fill(30, r.delayed)
 	r.db.SetFaults(dynamotest.Faults{})
+	assert.Equal(t, 1, r.cost(func() { r.claim(r.claimOf(1)) }).Requests)
+}
+
+func TestABusyNeighbourAddsNoShards(t *testing.T) {
+	t.Parallel()
+	for name, faults := range map[string]dynamotest.Faults{
+		"a shared partition": {PartitionWrites: partitionWrites, Partitions: 1},
+		"back-pressure":      {PartitionWrites: partitionWrites, BackPressure: true},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			r := newRig(t)
+			neighbour := model.NewID(r.now)
+			r.db.SetFaults(faults)
+			for refusals, tries := 0, 0; refusals < 8; tries++ {
+				require.Less(t, tries, 50, "the neighbour's load should get in the way")
+				r.db.Exhaust(r.db.Prefix+"-lanes", "due", string(neighbour[:])+"c\x00", 300*time.Millisecond)
+				refusals += r.cost(func() { r.add(r.delayed(0)) }).Throttled
+			}
+			r.db.SetFaults(dynamotest.Faults{})
+			assert.Equal(t, 1, r.cost(func() { r.claim(r.claimOf(1)) }).Requests)
+		})
+	}
+}
+
+func TestShardsThatFormat1GrewShrink(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.db.Put(t, r.db.Prefix+"-lanes", []dynamotest.Item{{
+		"p": {B: append([]byte("s"), r.lane[:]...)}, "s": {B: []byte{0}}, "v": {B: []byte("version1")},
+		"q": {B: append(r.lane[:], 'c', 0)}, "d": {B: []byte{0, 64, model.DefaultPriority}},
+	}})
+	for _, idle := range []time.Duration{0, time.Hour, 5 * time.Minute} {
+		r.now = r.now.Add(idle)
+		assert.Greater(t, r.cost(func() { r.claim(r.claimOf(1)) }).Requests, 1)
+	}
 	assert.Equal(t, 1, r.cost(func() { r.claim(r.claimOf(1)) }).Requests)
 }
 

@@ -29,6 +29,8 @@ type survey struct {
 	mine []row
 	// gaveUp says that there were too many rows to pass over.
 	gaveUp bool
+	// passed counts the rows of lines that are not the KeySet's.
+	passed int
 }
 
 // surveyor looks for want due rows that this process has not tried or, if want is 0, only for the
@@ -40,6 +42,8 @@ type surveyor struct {
 	want int
 	// since, unless zero, is the due time before which the KeySet's rows are already known.
 	since time.Time
+	// glance gives up after one page of each shard.
+	glance bool
 }
 
 func (s *Store) survey(ctx context.Context, by surveyor) (found survey, err error) {
@@ -47,7 +51,7 @@ func (s *Store) survey(ctx context.Context, by surveyor) (found survey, err erro
 	case by.Keys == nil:
 		found, err = s.surveyIndex(ctx, by)
 	case len(by.Keys.Keys()) <= fewKeys:
-		found, err = s.surveyHeads(ctx, by)
+		found, err = s.surveyHeads(ctx, by, by.Keys.Keys())
 	default:
 		found, err = s.surveyKeySet(ctx, by)
 	}
@@ -59,8 +63,7 @@ func (s *Store) survey(ctx context.Context, by surveyor) (found survey, err erro
 func (s *Store) surveyIndex(ctx context.Context, by surveyor) (survey, error) {
 	all := survey{next: store.Never}
 	// Reading the first shard may bring news of others.
-	for done := 0; done < by.memo.knownShape().shards; {
-		shards := by.memo.knownShape().shards
+	for done, shards := 0, by.memo.knownShape().shards; done < shards; done, shards = shards, by.memo.knownShape().shards {
 		parts := make([]survey, shards-done)
 		err := each(len(parts), func(i int) (err error) {
 			parts[i], err = s.surveyShard(ctx, by, done+i, shards)
@@ -72,10 +75,11 @@ func (s *Store) surveyIndex(ctx context.Context, by surveyor) (survey, error) {
 		for _, part := range parts {
 			all.rows, all.expired = append(all.rows, part.rows...), append(all.expired, part.expired...)
 			all.mine = append(all.mine, part.mine...)
+			all.passed += part.passed
 			all.more, all.gaveUp, all.next = all.more || part.more, all.gaveUp || part.gaveUp, model.Earlier(all.next, part.next)
 		}
-		done = shards
 	}
+	s.reviewIfDue(ctx, by.now, by.memo)
 	return all, nil
 }
 
@@ -90,6 +94,9 @@ func (s *Store) surveyShard(ctx context.Context, by surveyor, shard, shards int)
 	if by.Keys != nil {
 		// Past this, reading the set's own heads is the cheaper way.
 		budget = len(by.Keys.Keys()) / 8 * cheapRows / shards
+	}
+	if by.glance {
+		budget = 0
 	}
 	want := (by.want + shards - 1) / shards
 	limit, priority := max(want, cheapRows), by.Priority
@@ -145,6 +152,7 @@ func (by surveyor) consider(r row, found *survey) (skip bool) {
 	}
 	due := reached(r.due, by.now)
 	if by.Keys != nil && (!r.key.inLine() || !by.Keys.Has(r.key.ref().Key)) {
+		found.passed++
 		return !due && by.want > 0
 	}
 	if found.next = model.Earlier(found.next, r.due); due && by.Keys != nil {
