@@ -35,7 +35,7 @@ func TestCostOfAQueuedMessage(t *testing.T) {
 		size, batch int
 		// most bounds the write units. target and dynamomq's estimate count reads too.
 		most, target, dynamomq float64
-	}{{256, 1, 7, 7.5, 6}, {256, 10, 7, 7.5, 6}, {4 << 10, 1, 15, 15, 30}, {64 << 10, 1, 80, 85, 390}} {
+	}{{256, 1, 7, 7.4, 6}, {256, 10, 1.3, 1.5, 6}, {4 << 10, 1, 15, 15, 30}, {64 << 10, 1, 80, 85, 390}} {
 		t.Run(fmt.Sprintf("%d bytes by %d", test.size, test.batch), func(t *testing.T) {
 			stack, c := deploy(t, lambdatest.Options{})
 			c.put(queue, object{})
