@@ -171,7 +171,7 @@ func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
 	*n = note{progress: n.progress, firm: outcome.Firm && !poked, idle: !next.Before(store.Never)}
 	switch {
 	case outcome.Finished:
-		next, change.Settle = store.Never, true
+		next, change.Delete = store.Never, true
 	case poked || next.Before(now):
 		next = now
 	case t.agenda.store.Shared() && !outcome.Firm && int(rechecked) < len(rechecks) && next.After(now.Add(rechecks[rechecked])):

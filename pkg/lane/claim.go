@@ -109,7 +109,7 @@ func (l *Lane) Delete(ctx context.Context, entries []Entry) ([]bool, error) {
 
 // Deleted returns the change that removes the entry, unless it has changed hands.
 func (e *Entry) Deleted() store.Change {
-	return store.Change{Ref: e.Ref, Token: e.Token, Settle: true}
+	return store.Change{Ref: e.Ref, Token: e.Token, Delete: true}
 }
 
 // Restated returns the change that ends the lease and stores the entry's State as it now stands.

@@ -160,7 +160,7 @@ func (l *Lane) redeem(ctx context.Context, receipts []string, edit func(i int, r
 			results[i].Err = err
 			continue
 		}
-		change := store.Change{Ref: receipt.Ref, Token: receipt.State.Token, Settle: edit == nil}
+		change := store.Change{Ref: receipt.Ref, Token: receipt.State.Token, Delete: edit == nil}
 		if edit != nil {
 			edit(i, &receipt)
 			change.State = receipt.State

@@ -23,12 +23,12 @@ type Item struct {
 	Targets []Target
 
 	// RepeatUntil makes the item safe to append again. A lane or log that holds it is left alone,
-	// its first offset is kept, and until this time so is a lane that has settled it. Zero is a
+	// its first offset is kept, and until this time so is a lane that has deleted it. Zero is a
 	// promise that this Append is the first to bring the ID to these lanes, and saves the checks;
 	// a later Append that sets RepeatUntil still finds the entries that remain.
 	RepeatUntil time.Time
 
-	// Drains marks an item that helps to work off what is stored, such as a dead letter. A store
+	// Drains is set on an item that helps to work off what is stored, such as a dead letter. A store
 	// that turns new messages away for lack of room still takes it, for as long as it safely can.
 	Drains bool
 }
@@ -76,11 +76,11 @@ type Entry struct {
 	Payload []byte
 }
 
-// Change replaces an entry's state or, if Settle is set, removes the entry.
+// Change replaces an entry's state or, if Delete is set, removes the entry.
 type Change struct {
 	Ref
 	Token  uint64
-	Settle bool
+	Delete bool
 	State  State
 }
 

@@ -56,7 +56,7 @@ type Lanes interface {
 	Claim(ctx context.Context, now time.Time, claim Claim) ([]Entry, error)
 
 	// Swap applies each change whose entry exists and has the change's token, and reports which.
-	// Of racing changes that settle an entry or replace its token, exactly one is applied.
+	// Of racing changes that delete an entry or replace its token, exactly one is applied.
 	Swap(ctx context.Context, now time.Time, lane model.ID, changes []Change) ([]bool, error)
 
 	// Get returns the latest state of an entry, with its payload, or nil.

@@ -61,7 +61,7 @@ func (s *Store) appendAlone(ctx context.Context, now time.Time, all []placement)
 		return err
 	}
 	versions := make([]string, len(all))
-	// One line's entries are written in turn, so that no claim sees a later one without an earlier.
+	// One line's entries are written one by one, so that no claim sees a later one without an earlier.
 	groups := groupBy(len(all), func(i int) string { return all[i].key().partition })
 	err = each(len(groups), func(g int) (err error) {
 		for _, i := range groups[g] {

@@ -24,7 +24,7 @@ type claimer struct {
 	pool  *pool
 	now   time.Time
 	began time.Time
-	room  allowance
+	room  budget
 }
 
 // attempt is the claim of one candidate: an entry without a key, the front of a line, or part of a pack.
@@ -47,7 +47,7 @@ func (s *Store) Claim(ctx context.Context, now time.Time, claim store.Claim) ([]
 	claim.MaxPerKey = min(cmp.Or(claim.MaxPerKey, claim.Max), maxHeld)
 	c := &claimer{
 		Claim: claim, store: s, memo: m, pool: m.poolFor(claim.Selection), now: now, began: time.Now(),
-		room: allowance{entries: claim.Max, maxBytes: claim.MaxBytes},
+		room: budget{entries: claim.Max, maxBytes: claim.MaxBytes},
 	}
 	var entries []store.Entry
 	// Reading a line is dear, so begin with as few as could fill the claim.
@@ -141,7 +141,7 @@ func (c *claimer) load(ctx context.Context, attempts []attempt, most int) error 
 	seen := map[key]bool{}
 	for i := range attempts {
 		a := &attempts[i]
-		switch e := withMark(c.now, found[a.row.key], nil); {
+		switch e := withOverride(c.now, found[a.row.key], nil); {
 		case a.row.key.isPack():
 			c.chooseSeats(a)
 		case seen[a.row.key]: // the index had an old row and a new one

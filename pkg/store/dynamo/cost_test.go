@@ -44,7 +44,7 @@ func TestCostOfAMessage(t *testing.T) {
 					sent := r.add(r.item(test.key, test.body+envelope))
 					entry := r.claimOne()
 					require.Equal(t, sent[0].Payload, entry.Payload)
-					r.settle(entry)
+					r.delete(entry)
 				}
 			})
 			t.Logf("%.2f write units, %.2f in all", used.WriteUnits/messages, used.Units()/messages)
@@ -76,7 +76,7 @@ func TestCostOfLookingIsOneSmallRead(t *testing.T) {
 		}))
 	}
 	check()
-	r.fill(*crowd, r.delayed)
+	r.fillAlone(*crowd, r.delayed)
 	check()
 }
 
@@ -100,7 +100,7 @@ func (r *rig) costOfReceiving(receiver *rig, keys []string) float64 {
 	used := r.cost(func() { entries = receiver.claim(claim) })
 	require.Len(r.t, entries, 1)
 	require.Equal(r.t, sent[0].ID, entries[0].ID)
-	r.settle(entries...)
+	r.delete(entries...)
 	return used.Units()
 }
 
@@ -186,7 +186,7 @@ func TestCostOfAClaimIgnoresOtherKeys(t *testing.T) {
 
 func TestClaimersRarelyCollide(t *testing.T) {
 	r := newRig(t)
-	r.fill(*backlog, func(int) store.Item { return r.item("", 256+envelope) })
+	r.fillAlone(*backlog, func(int) store.Item { return r.item("", 256+envelope) })
 	stores := make([]*rig, *instances)
 	for i := range stores {
 		stores[i] = r.another()
@@ -236,7 +236,7 @@ func TestCostOfALargeKeySetIsPaidOnce(t *testing.T) {
 	}
 	r.add(r.item(keys[0], 10))
 	entries, alone := receive()
-	r.settle(entries...)
+	r.delete(entries...)
 
 	r.fill(*crowd, func(i int) store.Item { return r.item(fmt.Sprint("other ", i), 10) })
 	old := r.add(r.item(keys[1], 10), r.item(keys[1], 10), r.item(keys[2], 10))
@@ -246,7 +246,7 @@ func TestCostOfALargeKeySetIsPaidOnce(t *testing.T) {
 		entries, _ = receive()
 		require.Len(t, entries, 1)
 		got = append(got, entries[0].ID)
-		r.settle(entries...)
+		r.delete(entries...)
 	}
 	assert.ElementsMatch(t, idsOf(old), got, "lines from before the bookmark")
 
@@ -263,7 +263,7 @@ func TestCostOfALargeKeySetIsPaidOnce(t *testing.T) {
 func TestCostOfPassingExpiredEntriesIsPaidOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.fill(900, func(int) store.Item {
+	r.fillAlone(900, func(int) store.Item {
 		it := r.item("", 0)
 		it.Targets[0].Expires = r.now.Add(time.Minute)
 		return it
@@ -287,7 +287,7 @@ func TestANewProcessFindsEveryLineFromAStoredBookmark(t *testing.T) {
 		receiver, claim := r.another(), r.claimOf(1)
 		claim.Keys = set
 		used = r.cost(func() { entries = receiver.claim(claim) })
-		r.settle(entries...)
+		r.delete(entries...)
 		return entries, used
 	}
 	r.addCrowd(r.item(otherKey(0), 10))

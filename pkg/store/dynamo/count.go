@@ -26,7 +26,7 @@ type census struct {
 
 	entries  map[key]row
 	expiries []time.Time
-	// heads are those with marks.
+	// heads are those with overrides.
 	heads []key
 	packs []row
 	// size is the most entries that the rows seen so far can stand for.
@@ -47,7 +47,7 @@ func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.
 		err = s.sampleAges(ctx, now, s.laneSpans(lane, stored), &c.counts)
 	}
 	if err == nil {
-		err = s.applyMarks(ctx, c.heads, c.entries)
+		err = s.applyOverrides(ctx, c.heads, c.entries)
 	}
 	if err == nil {
 		err = s.countPacks(ctx, m, &c)
@@ -129,18 +129,18 @@ func (s *Store) countPacks(ctx context.Context, m *memo, c *census) error {
 	return err
 }
 
-// applyMarks corrects the rows of entries whose heads override them.
-func (s *Store) applyMarks(ctx context.Context, heads []key, rows map[key]row) error {
+// applyOverrides corrects the rows of entries whose heads override them.
+func (s *Store) applyOverrides(ctx context.Context, heads []key, rows map[key]row) error {
 	found, err := s.getAll(ctx, s.tables.lanes, heads, latest)
 	for k, head := range found {
-		for at, mark := range head.marks() {
+		for at, override := range head.overrides() {
 			entry := key{k.partition, at}
 			switch r, listed := rows[entry]; {
-			case !listed || r.version != mark.base:
-			case mark.settled:
+			case !listed || r.version != override.base:
+			case override.deleted:
 				delete(rows, entry)
 			default:
-				r.due, r.received, r.firstDue = mark.state.Due, mark.held(), model.Earlier(r.firstDue, mark.state.Due)
+				r.due, r.received, r.firstDue = override.state.Due, override.held(), model.Earlier(r.firstDue, override.state.Due)
 				rows[entry] = r
 			}
 		}

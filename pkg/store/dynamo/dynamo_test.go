@@ -131,7 +131,7 @@ func TestArmedFilterSelectsAppendsAndSwapsAtTokenZero(t *testing.T) {
 	assert.Equal(t, 1, armings(func() { r.swap(store.Change{Ref: ref, State: armed}) }))
 	assert.Zero(t, armings(func() { held = r.claimOne() }))
 	assert.Zero(t, armings(func() { r.swap(store.Change{Ref: ref, Token: held.Token, State: armed}) }))
-	assert.Zero(t, armings(func() { r.settle(r.claimOne()) }))
+	assert.Zero(t, armings(func() { r.delete(r.claimOne()) }))
 	it.RepeatUntil = r.now
 	assert.Equal(t, 1, armings(func() { r.add(it) }), "over a tombstone")
 }

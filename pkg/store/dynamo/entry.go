@@ -9,7 +9,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// holds reports whether the item is an entry that is neither settled nor expired.
+// holds reports whether the item is an entry that is neither deleted nor expired.
 func (it item) holds(now time.Time) bool { return it.has(attrToken) && !it.expired(now) }
 
 // entry returns the item's entry in the given state, with its payload.
@@ -84,7 +84,7 @@ func (s *Store) insert(ctx context.Context, now time.Time, p placement) (version
 	return w.nonce, nil
 }
 
-// tombstoneWrite returns a write, with no condition yet, that settles an entry. It costs what
+// tombstoneWrite returns a write, with no condition yet, that deletes an entry. It costs what
 // deleting would.
 func (s *Store) tombstoneWrite(now time.Time, k key) write {
 	w := write{
@@ -126,14 +126,14 @@ func (s *Store) Get(ctx context.Context, now time.Time, lane model.ID, ref store
 // findAlone returns the entry that has an item of its own at k, or nil.
 func (s *Store) findAlone(ctx context.Context, now time.Time, k key) (e *member, err error) {
 	var head item
-	// The head comes first: by the time that it drops a mark, the entry has the state.
+	// The head comes first: by the time that it drops an override, the entry has the state.
 	if k.inLine() {
 		if head, err = s.get(ctx, s.tables.lanes, key{k.partition, only}); err != nil {
 			return nil, err
 		}
 	}
 	it, err := s.get(ctx, s.tables.lanes, k)
-	if e = withMark(now, it, head.marks()[k.sort]); e == nil || e.settled {
+	if e = withOverride(now, it, head.overrides()[k.sort]); e == nil || e.deleted {
 		return nil, err
 	}
 	return e, nil

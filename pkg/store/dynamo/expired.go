@@ -89,7 +89,7 @@ func (c *claimer) evict(ctx context.Context, expired []row) error {
 	evicted := make([]time.Time, min(len(expired), maxEvictions))
 	err := each(len(evicted), func(i int) (err error) {
 		r := expired[i]
-		defer c.memo.markTried(r)
+		defer c.memo.noteTried(r)
 		if r.key.isPack() {
 			return c.evictPack(ctx, r)
 		}

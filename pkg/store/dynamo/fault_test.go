@@ -23,7 +23,7 @@ type ledger struct {
 	claimed map[model.ID]bool
 	holding map[string]bool
 	offsets map[string]int64
-	settled int
+	deleted int
 }
 
 func (l *ledger) take(entries []store.Entry) error {
@@ -48,17 +48,17 @@ func (l *ledger) take(entries []store.Entry) error {
 	return nil
 }
 
-func (l *ledger) release(entries []store.Entry) (settled int) {
+func (l *ledger) release(entries []store.Entry) (deleted int) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, e := range entries {
 		delete(l.holding, e.Key)
 	}
-	l.settled += len(entries)
-	return l.settled
+	l.deleted += len(entries)
+	return l.deleted
 }
 
-// consume claims and settles until total entries have been settled by anyone.
+// consume claims and deletes until total entries have been deleted by anyone.
 func (r *rig) consume(ctx context.Context, book *ledger, total int) error {
 	for idle := time.Now(); book.release(nil) < total; {
 		entries, err := r.Claim(ctx, r.now, r.claimOf(3))
@@ -79,13 +79,13 @@ func (r *rig) consume(ctx context.Context, book *ledger, total int) error {
 			return err
 		}
 		book.release(entries)
-		applied, err := r.Swap(ctx, r.now, r.lane, settling(entries...))
+		applied, err := r.Swap(ctx, r.now, r.lane, deleting(entries...))
 		if err != nil {
 			return err
 		}
 		for i, ok := range applied {
 			if !ok {
-				return fmt.Errorf("the holder of %s could not settle it", entries[i].ID)
+				return fmt.Errorf("the holder of %s could not delete it", entries[i].ID)
 			}
 		}
 		idle = time.Now()
@@ -129,7 +129,7 @@ func TestManyInstancesUnderEveryFault(t *testing.T) {
 
 		r.db.SetFaults(dynamotest.Faults{})
 		r.now = r.now.Add(2 * time.Hour)
-		assert.Empty(t, r.another().drain(), "settled entries came back after their leases")
+		assert.Empty(t, r.another().drain(), "deleted entries came back after their leases")
 		assert.Zero(t, r.count().Total())
 	})
 }
@@ -196,8 +196,8 @@ func TestEachWriteKnowsItsOwnSuccess(t *testing.T) {
 			extended := entry
 			extended.Token++
 			assert.Equal(t, []bool{true}, r.swap(store.Change{Ref: entry.Ref, Token: entry.Token, State: extended.State}))
-			r.settle(extended)
-			assert.Equal(t, []bool{false}, r.swap(settling(extended)...))
+			r.delete(extended)
+			assert.Equal(t, []bool{false}, r.swap(deleting(extended)...))
 
 			version, err := r.PutRecord(t.Context(), r.now, r.lane.String(), store.Record{Name: "name"})
 			require.NoError(t, err)
@@ -226,12 +226,12 @@ func TestALateRetryOfAnAppendDoesNotReviveTheEntry(t *testing.T) {
 	})
 }
 
-func TestRacingSettlesWithLostRepliesHaveOneWinner(t *testing.T) {
+func TestRacingDeletesWithLostRepliesHaveOneWinner(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig, key string) {
 		other := r.another()
 		for fate, rivalWins := range map[dynamotest.Fate]bool{dynamotest.LoseReply: false, dynamotest.Fail: true} {
 			r.add(r.item(key, 10))
-			changes := settling(r.claimOne())
+			changes := deleting(r.claimOne())
 			var rival []bool
 			r.afterWrites(0, fate, func() { rival = other.swap(changes...) })
 			assert.Equal(t, []bool{!rivalWins}, r.swap(changes...))
@@ -293,7 +293,7 @@ func TestACrashInAppendIsRepairedByARepeat(t *testing.T) {
 	})
 }
 
-func TestACrashInSettleNeitherStallsNorRevives(t *testing.T) {
+func TestACrashInDeleteNeitherStallsNorRevives(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig, key string) {
 		for n, died := 0, true; died; n++ {
 			r.lane = model.NewID(r.now)
@@ -302,7 +302,7 @@ func TestACrashInSettleNeitherStallsNorRevives(t *testing.T) {
 				it.RepeatUntil = r.now.Add(3 * time.Hour)
 				return it
 			})
-			changes := settling(r.claimOne())
+			changes := deleting(r.claimOne())
 			var applied []bool
 			died = r.dieAfter(n, func(ctx context.Context, doomed *rig) { applied, _ = doomed.Swap(ctx, r.now, r.lane, changes) })
 
@@ -331,22 +331,22 @@ func TestExpiredEntriesDoNotHideLiveOnes(t *testing.T) {
 
 		next, err := r.NextDue(t.Context(), r.now, r.selection())
 		require.NoError(t, err)
-		assert.Equal(t, store.Never, next, "a sweep would go on finding work")
+		assert.Equal(t, store.Never, next, "the sweep function would go on finding work")
 	})
 }
 
 func TestTimeToLiveRemovesNothingEarlyAndEverythingInTheEnd(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig, key string) {
-		settled, kept := r.item(key, 2000), r.item(key, 2000)
-		settled.RepeatUntil = r.now.Add(time.Hour)
+		deleted, kept := r.item(key, 2000), r.item(key, 2000)
+		deleted.RepeatUntil = r.now.Add(time.Hour)
 		kept.Targets[0].Expires = r.now.Add(30 * model.Day)
-		r.add(settled)
-		r.settle(r.claimOne())
+		r.add(deleted)
+		r.delete(r.claimOne())
 		r.add(kept)
 
-		r.now = settled.RepeatUntil.Add(-time.Millisecond)
+		r.now = deleted.RepeatUntil.Add(-time.Millisecond)
 		r.db.RemoveExpired(r.now)
-		r.add(settled)
+		r.add(deleted)
 		assert.Equal(t, int64(1), r.count().Total())
 
 		r.now = kept.Targets[0].Expires.Add(-time.Millisecond)

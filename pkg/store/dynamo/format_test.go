@@ -24,7 +24,7 @@ var writeFixture = flag.String("write-fixture", "", "save the tables of the newe
 type sample struct {
 	now                                  time.Time
 	lane, log                            model.ID
-	settled, large, held, waiting, plain store.Item
+	deleted, large, held, waiting, plain store.Item
 	lease                                store.State
 	record                               store.Record
 }
@@ -41,7 +41,7 @@ func newSample() sample {
 			Targets: []store.Target{{Lane: s.lane, Expires: now.Add(model.Day), State: store.State{Due: now, Priority: priority}}},
 		}
 	}
-	s.settled, s.held, s.waiting = item(1, "", "settled", 1), item(2, "key", "held", 2), item(3, "key", "waiting", 2)
+	s.deleted, s.held, s.waiting = item(1, "", "settled", 1), item(2, "key", "held", 2), item(3, "key", "waiting", 2)
 	s.plain, s.large = item(4, "", "plain", 8), item(5, "", strings.Repeat("large", 200), 16)
 	s.lease = store.State{Due: now.Add(time.Minute), Priority: 2, Token: 1 << 63, Attempts: 3, Received: now, Note: []byte("note")}
 	s.record = store.Record{Name: "name", Value: []byte("value"), Expires: now.Add(model.Day)}
@@ -49,13 +49,13 @@ func newSample() sample {
 }
 
 func (s sample) items() []store.Item {
-	return []store.Item{s.settled, s.held, s.waiting, s.plain, s.large}
+	return []store.Item{s.deleted, s.held, s.waiting, s.plain, s.large}
 }
 
 func (s sample) write(t *testing.T, r *rig) {
 	t.Helper()
 	r.add(s.items()...)
-	r.settle(r.claimOne())
+	r.delete(r.claimOne())
 	r.swap(store.Change{Ref: store.Ref{ID: s.held.ID, Key: "key"}, State: s.lease})
 	_, err := r.PutRecord(t.Context(), r.now, "space", s.record)
 	require.NoError(t, err)
@@ -157,7 +157,7 @@ func writePackedSample(r *rig, lease store.State) {
 		return store.Change{Ref: store.Ref{ID: items[n].ID}, State: state}
 	}
 	extended := store.State{Due: lease.Due, Priority: model.DefaultPriority, Token: lease.Token, Attempts: 1, Received: r.now}
-	r.swap(store.Change{Ref: store.Ref{ID: items[0].ID}, Settle: true}, change(1, extended), change(4, lease))
+	r.swap(store.Change{Ref: store.Ref{ID: items[0].ID}, Delete: true}, change(1, extended), change(4, lease))
 	r.dieAfter(1, func(ctx context.Context, doomed *rig) {
 		_, _ = doomed.Swap(ctx, r.now, r.lane, []store.Change{change(5, lease)})
 	})

@@ -71,7 +71,7 @@ func (s *Store) editLine(ctx context.Context, now time.Time, m *memo, look lineL
 				return err
 			}
 			if applied {
-				if err := s.copyMarks(ctx, now, m, l, l.pending()); err != nil {
+				if err := s.copyOverrides(ctx, now, m, l, l.pending()); err != nil {
 					s.logger.WarnContext(ctx, "left a change for the line's next reader to finish", "lane", m.id, "error", err)
 				}
 				return nil
@@ -144,11 +144,11 @@ func (s *Store) writeHead(ctx context.Context, now time.Time, m *memo, l *line, 
 		until = needed.Add(slack)
 	}
 	w := write{table: s.tables.lanes, key: l.headKey, nonce: newNonce(), set: item{
-		attrFloor:   blob(o.floor),
-		attrHorizon: blob(max(l.end, l.head.string(attrHorizon))),
-		attrMarks:   l.encodeMarks(),
-		attrExpires: millis(until),
-		attrTTL:     removeAfter(until),
+		attrFloor:     blob(o.floor),
+		attrHorizon:   blob(max(l.end, l.head.string(attrHorizon))),
+		attrOverrides: l.encodeOverrides(),
+		attrExpires:   millis(until),
+		attrTTL:       removeAfter(until),
 	}}
 	history := cmp.Or(l.head.string(attrVersion)+l.head.string(attrPrevious), w.nonce)
 	w.set[attrPrevious] = blob(history[:min(len(history), headHistory*nonceSize)])
@@ -177,15 +177,15 @@ func (s *Store) writeHead(ctx context.Context, now time.Time, m *memo, l *line, 
 	return applied, err
 }
 
-func (l *line) encodeMarks() value {
-	var marks []value
+func (l *line) encodeOverrides() value {
+	var overrides []value
 	for _, at := range slices.Sorted(maps.Keys(l.members)) {
 		if e := l.members[at]; e.changed || e.held() {
-			marks = append(marks, e.mark(at))
+			overrides = append(overrides, e.override(at))
 		}
 	}
-	if marks == nil {
+	if overrides == nil {
 		return nil
 	}
-	return &types.AttributeValueMemberL{Value: marks}
+	return &types.AttributeValueMemberL{Value: overrides}
 }

@@ -45,10 +45,10 @@ const (
 	attrNumber  = "n"  // an offset, a counter, a lane's expired entries or the format
 	attrCounted = "ct" // the expiry up to which a lane's expired entries are counted
 
-	attrFloor   = "f"
-	attrHorizon = "h"
-	attrBump    = "g"
-	attrMarks   = "m"
+	attrFloor     = "f"
+	attrHorizon   = "h"
+	attrBump      = "g"
+	attrOverrides = "m"
 )
 
 type value = types.AttributeValue

@@ -102,7 +102,7 @@ type row struct {
 	priority uint8
 	due      time.Time
 	id       model.ID
-	// received is set for a head if it has marks.
+	// received is set for a head if it has overrides.
 	received bool
 	expires  time.Time
 	version  string

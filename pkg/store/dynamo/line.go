@@ -12,28 +12,28 @@ import (
 )
 
 // A line is one partition: its head, then its entries in order. Every claim and swap is decided by
-// one conditional write of the head, which records the outcome as marks. A mark overrides its
-// entry. The mark of a received entry stays until the entry ends, so the head alone says whether
-// the line is held; any other mark is copied to its entry and then dropped.
+// one conditional write of the head, which records the outcome as overrides of the entries. That of
+// a received entry stays until the entry ends, so the head alone says whether the line is held; any
+// other is copied to its entry and then dropped.
 
 const (
 	// maxHeld and maxChanges keep a head within DynamoDB's 400 KB if every note is of full size.
 	maxHeld    = 64
 	maxChanges = 25
-	// maxLineWalk bounds the settled and expired entries that one look at a line passes over.
+	// maxLineWalk bounds the deleted and expired entries that one look at a line passes over.
 	maxLineWalk = 1000
 )
 
-// member is an entry as it was read: from its item, with its head's mark if it is in a line, or
+// member is an entry as it was read: from its item, with its head's override if it is in a line, or
 // from its pack.
 type member struct {
-	// stored is the entry's item, or nil if only its mark was read.
+	// stored is the entry's item, or nil if only its override was read.
 	stored item
-	// base is the version of the item that a mark overrides.
+	// base is the version of the item that an override stands for.
 	base    string
 	expires time.Time
 	state   store.State
-	settled bool
+	deleted bool
 	// changed says that the item does not have this state.
 	changed bool
 	// pack is nil for an entry that has its own item.
@@ -41,27 +41,27 @@ type member struct {
 	seat int
 }
 
-func (e *member) held() bool { return !e.settled && !e.state.Received.IsZero() }
+func (e *member) held() bool { return !e.deleted && !e.state.Received.IsZero() }
 
-func (e *member) mark(at string) value {
-	mark := item{}
-	if !e.settled {
-		mark = stateItem(e.state).compact()
+func (e *member) override(at string) value {
+	override := item{}
+	if !e.deleted {
+		override = stateItem(e.state).compact()
 	}
-	maps.Copy(mark, item{attrSort: blob(at), attrVersion: blob(e.base), attrExpires: millis(e.expires)})
-	return &types.AttributeValueMemberM{Value: mark}
+	maps.Copy(override, item{attrSort: blob(at), attrVersion: blob(e.base), attrExpires: millis(e.expires)})
+	return &types.AttributeValueMemberM{Value: override}
 }
 
-// marks returns a head's marks by position.
-func (it item) marks() map[string]*member {
+// overrides returns a head's overrides by position.
+func (it item) overrides() map[string]*member {
 	members := map[string]*member{}
-	if list, ok := it[attrMarks].(*types.AttributeValueMemberL); ok {
+	if list, ok := it[attrOverrides].(*types.AttributeValueMemberL); ok {
 		for _, element := range list.Value {
 			if fields, ok := element.(*types.AttributeValueMemberM); ok {
-				mark := item(fields.Value)
-				members[mark.string(attrSort)] = &member{
-					base: mark.string(attrVersion), expires: mark.time(attrExpires),
-					state: mark.state(), settled: !mark.has(attrToken), changed: true,
+				override := item(fields.Value)
+				members[override.string(attrSort)] = &member{
+					base: override.string(attrVersion), expires: override.time(attrExpires),
+					state: override.state(), deleted: !override.has(attrToken), changed: true,
 				}
 			}
 		}
@@ -69,17 +69,17 @@ func (it item) marks() map[string]*member {
 	return members
 }
 
-// withMark returns the member for an entry's item and its mark, which may be nil or out of date. It
-// returns nil if the item holds nothing.
-func withMark(now time.Time, stored item, mark *member) *member {
+// withOverride returns the member for an entry's item and its override, which may be nil or out of
+// date. It returns nil if the item holds nothing.
+func withOverride(now time.Time, stored item, override *member) *member {
 	if !stored.holds(now) {
 		return nil
 	}
-	if mark == nil || mark.base != stored.string(attrVersion) {
-		mark = &member{base: stored.string(attrVersion), state: stored.state()}
+	if override == nil || override.base != stored.string(attrVersion) {
+		override = &member{base: stored.string(attrVersion), state: stored.state()}
 	}
-	mark.stored, mark.expires = stored, stored.time(attrExpires)
-	return mark
+	override.stored, override.expires = stored, stored.time(attrExpires)
+	return override
 }
 
 // lineLook says how much of a line to read.
@@ -115,13 +115,13 @@ func (s *Store) loadLine(ctx context.Context, now time.Time, m *memo, look lineL
 	if l.head, err = s.get(ctx, s.tables.lanes, l.headKey); err != nil {
 		return nil, err
 	}
-	l.members = l.head.marks()
-	maps.DeleteFunc(l.members, func(_ string, e *member) bool { return !e.settled && reached(e.expires, now) })
+	l.members = l.head.overrides()
+	maps.DeleteFunc(l.members, func(_ string, e *member) bool { return !e.deleted && reached(e.expires, now) })
 	if l.start = max(l.head.string(attrFloor), beforeAll); look.from != "" {
 		l.start = min(l.start, look.from)
 	}
-	// Finishing these first means that no later mark can be made against a version about to change.
-	if err := s.flushMarks(ctx, now, m, l); err != nil {
+	// Finishing these first means that no later override can be made against a version about to change.
+	if err := s.flushOverrides(ctx, now, m, l); err != nil {
 		return nil, err
 	}
 	if err := s.readFront(ctx, now, l); err != nil {
@@ -142,7 +142,7 @@ func (s *Store) loadLine(ctx context.Context, now time.Time, m *memo, look lineL
 
 func (l *line) add(now time.Time, stored item) (live bool) {
 	at := stored.string(attrSort)
-	e := withMark(now, stored, l.members[at])
+	e := withOverride(now, stored, l.members[at])
 	if e == nil {
 		delete(l.members, at)
 		return false
@@ -171,9 +171,9 @@ func (s *Store) readFront(ctx context.Context, now time.Time, l *line) error {
 	return nil
 }
 
-// flushMarks makes sure that the marks of entries which are not held have reached their items, and
-// drops them. Usually the writer of the mark has done it, and one read shows that.
-func (s *Store) flushMarks(ctx context.Context, now time.Time, m *memo, l *line) error {
+// flushOverrides makes sure that the overrides of entries which are not held have reached their
+// items, and drops them. Usually their writer has done it, and one read shows that.
+func (s *Store) flushOverrides(ctx context.Context, now time.Time, m *memo, l *line) error {
 	pending := l.pending()
 	found, err := s.getAll(ctx, s.tables.lanes, pending, latest)
 	if err != nil {
@@ -182,14 +182,14 @@ func (s *Store) flushMarks(ctx context.Context, now time.Time, m *memo, l *line)
 	for k, stored := range found {
 		l.members[k.sort].stored = stored
 	}
-	err = s.copyMarks(ctx, now, m, l, pending)
+	err = s.copyOverrides(ctx, now, m, l, pending)
 	for _, k := range pending {
 		delete(l.members, k.sort)
 	}
 	return err
 }
 
-// pending returns the entries whose marks are to be copied to them.
+// pending returns the entries whose overrides are to be copied to them.
 func (l *line) pending() (keys []key) {
 	for at, e := range l.members {
 		if e.changed && !e.held() {
@@ -199,13 +199,13 @@ func (l *line) pending() (keys []key) {
 	return keys
 }
 
-func (s *Store) copyMarks(ctx context.Context, now time.Time, m *memo, l *line, keys []key) error {
-	return each(len(keys), func(i int) error { return s.copyMark(ctx, now, m, keys[i], l.members[keys[i].sort]) })
+func (s *Store) copyOverrides(ctx context.Context, now time.Time, m *memo, l *line, keys []key) error {
+	return each(len(keys), func(i int) error { return s.copyOverride(ctx, now, m, keys[i], l.members[keys[i].sort]) })
 }
 
-func (s *Store) copyMark(ctx context.Context, now time.Time, m *memo, k key, e *member) (err error) {
+func (s *Store) copyOverride(ctx context.Context, now time.Time, m *memo, k key, e *member) (err error) {
 	for stored := e.stored; stored.string(attrVersion) == e.base; {
-		if e.settled {
+		if e.deleted {
 			w := s.tombstoneWrite(now, k)
 			w.atVersion(stored)
 			_, err = s.apply(ctx, w)
@@ -229,17 +229,17 @@ func (s *Store) copyMark(ctx context.Context, now time.Time, m *memo, k key, e *
 
 func (l *line) swap(at string, change store.Change) bool {
 	e := l.members[at]
-	if e == nil || e.stored == nil || e.settled || e.state.Token != change.Token {
+	if e == nil || e.stored == nil || e.deleted || e.state.Token != change.Token {
 		return false
 	}
-	e.state, e.settled, e.changed = asStored(change.State), change.Settle, true
+	e.state, e.deleted, e.changed = asStored(change.State), change.Delete, true
 	return true
 }
 
 // first returns the position of the line's first entry, or "" if the look found none.
 func (l *line) first() string {
 	for _, at := range l.front {
-		if !l.members[at].settled {
+		if !l.members[at].deleted {
 			return at
 		}
 	}

@@ -29,7 +29,7 @@ func logLineKey(log model.ID, ref store.Ref) key {
 }
 
 func (s *Store) appendToLogs(ctx context.Context, now time.Time, items []store.Item, payloads []item) error {
-	// The entries of one key are written in turn, so that neither a reader nor the relay skips one.
+	// The entries of one key are written one by one, so that neither a reader nor the relay skips one.
 	groups := groupBy(len(items), func(i int) string {
 		if items[i].Key != "" {
 			return kindLogLine + items[i].Key
@@ -188,7 +188,7 @@ func (s *Store) readLog(ctx context.Context, now time.Time, read store.LogRead) 
 	if err != nil {
 		return nil, nil, "", err
 	}
-	room := allowance{entries: read.Limit, maxBytes: read.MaxBytes}
+	room := budget{entries: read.Limit, maxBytes: read.MaxBytes}
 	next, err = s.page(ctx, spans, &room, func(items []item) (used int, err error) {
 		for _, it := range items {
 			if !it.expired(now) {

@@ -50,18 +50,18 @@ type memo struct {
 }
 
 type memos struct {
-	mu    sync.Mutex
-	byID  map[model.ID]*memo
-	swept time.Time
+	mu     sync.Mutex
+	byID   map[model.ID]*memo
+	pruned time.Time
 }
 
 func (ms *memos) of(id model.ID) *memo {
 	ms.mu.Lock()
 	defer ms.mu.Unlock()
 	clock := time.Now()
-	if clock.Sub(ms.swept) > memoLife {
+	if clock.Sub(ms.pruned) > memoLife {
 		maps.DeleteFunc(ms.byID, func(_ model.ID, m *memo) bool { return clock.Sub(m.used) > memoLife })
-		ms.swept = clock
+		ms.pruned = clock
 	}
 	m := ms.byID[id]
 	if m == nil {
@@ -85,12 +85,12 @@ func (ms *memos) forget(id model.ID) {
 	delete(ms.byID, id)
 }
 
-// turn is a lock that a caller can give up waiting for.
-type turn chan struct{}
+// gate is a lock that a caller can give up waiting for.
+type gate chan struct{}
 
-func newTurn() turn { return make(turn, 1) }
+func newGate() gate { return make(gate, 1) }
 
-func (t turn) take(ctx context.Context) error {
+func (t gate) take(ctx context.Context) error {
 	select {
 	case t <- struct{}{}:
 		return nil
@@ -99,16 +99,16 @@ func (t turn) take(ctx context.Context) error {
 	}
 }
 
-func (t turn) end() { <-t }
+func (t gate) end() { <-t }
 
 // locks is a lock for each key that is in use.
 type locks struct {
 	mu    sync.Mutex
-	byKey map[key]*sharedTurn
+	byKey map[key]*sharedGate
 }
 
-type sharedTurn struct {
-	turn
+type sharedGate struct {
+	gate
 	users int
 }
 
@@ -117,9 +117,9 @@ func (ls *locks) with(ctx context.Context, k key, do func() error) error {
 	lock := ls.byKey[k]
 	if lock == nil {
 		if ls.byKey == nil {
-			ls.byKey = map[key]*sharedTurn{}
+			ls.byKey = map[key]*sharedGate{}
 		}
-		lock = &sharedTurn{turn: newTurn()}
+		lock = &sharedGate{gate: newGate()}
 		ls.byKey[k] = lock
 	}
 	lock.users++

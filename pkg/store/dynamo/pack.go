@@ -33,13 +33,13 @@ const (
 	seatEmpty   seatKind = 'e' // the entry is elsewhere, or has expired
 )
 
-// stampSize is how much of a write's nonce a seat keeps.
-const stampSize = nonceSize / 2
+// shortNonceSize is how much of a write's nonce a seat keeps.
+const shortNonceSize = nonceSize / 2
 
 type seat struct {
 	kind seatKind
-	// stamps are those of the last two writes, for a writer whose reply was lost.
-	stamps  string
+	// nonces are those of the last two writes, for a writer whose reply was lost.
+	nonces  string
 	state   store.State
 	expires time.Time
 	// changed says that the item does not have this yet.
@@ -49,7 +49,7 @@ type seat struct {
 func seatName(n int) string { return string([]byte{'A' + byte(n/10), '0' + byte(n%10)}) }
 
 func (st *seat) encode(e *packedEntry) []byte {
-	out := append([]byte{byte(st.kind)}, st.stamps...)
+	out := append([]byte{byte(st.kind)}, st.nonces...)
 	switch st.kind {
 	case seatHeld:
 		return appendState(out, st.state, e.state.Due)
@@ -57,7 +57,7 @@ func (st *seat) encode(e *packedEntry) []byte {
 		out = appendTime(appendState(out, st.state, e.state.Due), st.expires, e.expires)
 		return append(append(out, st.state.Priority), st.state.Note...)
 	case seatDeleted:
-		return out[:1+stampSize]
+		return out[:1+shortNonceSize]
 	default:
 		return out
 	}
@@ -66,7 +66,7 @@ func (st *seat) encode(e *packedEntry) []byte {
 // parseSeat takes a seat that is absent or damaged for the entry as it was appended.
 func parseSeat(stored []byte, e *packedEntry) seat {
 	in := fields{rest: stored}
-	st := seat{kind: seatKind(in.byte()), stamps: string(in.fixed(2 * stampSize)), state: e.state, expires: e.expires}
+	st := seat{kind: seatKind(in.byte()), nonces: string(in.fixed(2 * shortNonceSize)), state: e.state, expires: e.expires}
 	switch st.kind {
 	case seatDeleted, seatEmpty:
 		return st
@@ -81,7 +81,7 @@ func parseSeat(stored []byte, e *packedEntry) seat {
 		in.damaged = true
 	}
 	if in.damaged {
-		return seat{kind: seatHeld, stamps: st.stamps, state: e.state, expires: e.expires}
+		return seat{kind: seatHeld, nonces: st.nonces, state: e.state, expires: e.expires}
 	}
 	return st
 }
@@ -152,7 +152,7 @@ func (p *pack) swap(now time.Time, change store.Change) bool {
 	if !p.accepts(now, change) {
 		return false
 	}
-	if st := &p.seats[p.seatOf(change.ID)]; change.Settle {
+	if st := &p.seats[p.seatOf(change.ID)]; change.Delete {
 		st.become(seatDeleted)
 	} else {
 		st.restate(change.State)
@@ -205,7 +205,7 @@ func (p *pack) rowOf(n int) row {
 	e, st := &p.entries[n], &p.seats[n]
 	return row{
 		key: entryKey(p.lane(), store.Ref{ID: e.id}), priority: st.state.Priority, due: st.state.Due, id: e.id,
-		received: !st.state.Received.IsZero(), expires: st.expires, version: st.stamps,
+		received: !st.state.Received.IsZero(), expires: st.expires, version: st.nonces,
 		firstDue: model.Earlier(e.state.Due, st.state.Due),
 	}
 }

@@ -54,8 +54,8 @@ func TestEachWriteOfAPackKnowsItsOwnSuccess(t *testing.T) {
 		require.Len(t, entries, 4)
 		assert.Equal(t, 1, entries[0].Attempts)
 		assert.Equal(t, []bool{true}, r.swap(changing(entries[:1], r.handBack)...))
-		r.settle(entries[1:]...)
-		assert.Equal(t, []bool{false, false, false, false}, r.swap(settling(entries...)...))
+		r.delete(entries[1:]...)
+		assert.Equal(t, []bool{false, false, false, false}, r.swap(deleting(entries...)...))
 		assert.Equal(t, idsOf(items[:1]), r.drain(), "after %d writes", n)
 		if !happened.Load() {
 			require.Greater(t, n, 8)
@@ -71,14 +71,14 @@ func TestAWriteKnowsItsSuccessThoughOthersHaveUsedThePack(t *testing.T) {
 	r.add(r.batch(10, 10)...)
 	three := func() {
 		for range 3 {
-			other.settle(other.claimOne())
+			other.delete(other.claimOne())
 		}
 	}
 	r.afterWrites(0, dynamotest.LoseReply, three)
 	entry := r.claimOne()
 	assert.Equal(t, 1, entry.Attempts)
 	r.afterWrites(0, dynamotest.LoseReply, three)
-	r.settle(entry)
+	r.delete(entry)
 	assert.Len(t, r.drain(), 3)
 }
 
@@ -138,7 +138,7 @@ func TestACrashInAPackLosesAndRevivesNothing(t *testing.T) {
 					got = append(got, entry.ID)
 					assert.Equal(t, items[slices.Index(idsOf(items), entry.ID)].Payload, entry.Payload)
 				}
-				r.settle(entries...)
+				r.delete(entries...)
 			}
 			r.pass(2 * time.Hour)
 		}
@@ -170,7 +170,7 @@ func (h *holders) give(changes []store.Change) (deleted int) {
 	defer h.mu.Unlock()
 	for _, change := range changes {
 		delete(h.held, change.ID)
-		if change.Settle {
+		if change.Delete {
 			h.deleted[change.ID] = true
 		}
 	}
@@ -183,7 +183,7 @@ func (r *rig) work(ctx context.Context, book *holders, total int, random *rand.R
 		applied, err := r.Swap(ctx, r.now, r.lane, changes)
 		// A change that hands an entry back may be overtaken before its lost reply is looked into.
 		for i := range applied {
-			if !applied[i] && (changes[i].Settle || changes[i].State.Due.After(r.now)) {
+			if !applied[i] && (changes[i].Delete || changes[i].State.Due.After(r.now)) {
 				return errors.New("a holder could not change its entry")
 			}
 		}
@@ -206,7 +206,7 @@ func (r *rig) work(ctx context.Context, book *holders, total int, random *rand.R
 		}
 		changes := changing(entries, r.handBack)
 		for i := range changes {
-			changes[i].Settle = random.IntN(5) > 0
+			changes[i].Delete = random.IntN(5) > 0
 		}
 		book.give(changes)
 		if err := swap(changes); err != nil {
@@ -278,7 +278,7 @@ func TestAPackOutlastsTimeToLiveAfterARaise(t *testing.T) {
 	held := r.claimOne()
 	r.retain(false, r.now.Add(40*model.Day))
 	r.pass(39 * model.Day)
-	r.settle(held)
+	r.delete(held)
 	entries := r.claim(r.claimOf(10))
 	require.Len(t, entries, 3)
 	for i, entry := range entries {
@@ -304,7 +304,7 @@ func TestCountStopsReadingPacks(t *testing.T) {
 	for range 260 {
 		r.fill(3, func(int) store.Item { return r.item("", 0) })
 	}
-	r.settle(r.claimOne())
+	r.delete(r.claimOne())
 	r.claimOne()
 	assert.Equal(t, model.Counts{Active: 778, Inactive: 1, Capped: true, Oldest: r.now}, r.count())
 }

@@ -124,7 +124,7 @@ func (s *Store) insertPack(ctx context.Context, now time.Time, p *packing) error
 func (s *Store) createPack(ctx context.Context, now time.Time, m *memo, f *manifest, elsewhere map[model.ID]bool) (bool, error) {
 	w := write{table: s.tables.lanes, key: f.pack, nonce: newNonce(), condition: "attribute_not_exists(p)"}
 	w.set = item{attrAppend: blob(w.nonce), attrTTL: f.ttl}
-	w.stamped = func(it item) bool { return it.has(attrAppend) }
+	w.recognises = func(it item) bool { return it.has(attrAppend) }
 	for n, e := range f.entries {
 		if elsewhere[e.id] {
 			w.set[seatName(n)] = blob([]byte{byte(seatEmpty)})

@@ -41,7 +41,7 @@ func (c *claimer) chooseSeats(a *attempt) {
 		seats = slices.Concat(seats[first:], seats[:first])
 	}
 	for _, n := range seats {
-		name := a.row.key.partition + seatName(n) + a.pack.seats[n].stamps
+		name := a.row.key.partition + seatName(n) + a.pack.seats[n].nonces
 		if len(a.run) < a.share && !m.tried[name] && !m.triedBefore[name] {
 			m.tried[name] = true
 			a.run, a.seats = append(a.run, a.pack.member(n)), append(a.seats, name)

@@ -32,7 +32,7 @@ func TestCostOfMessagesInTens(t *testing.T) {
 			three[0].fill(10, r.message)
 			entries := three[1].claim(r.claimOf(10))
 			require.Len(t, entries, 10)
-			three[2].settle(entries...)
+			three[2].delete(entries...)
 		}
 	})
 	t.Logf("%+v", used)
@@ -68,7 +68,7 @@ func TestCostOfTensReceivedSinglyBy32(t *testing.T) {
 								return nil
 							}
 							if err == nil {
-								_, err = stores[(i+1)%receivers].Swap(t.Context(), r.now, r.lane, settling(entries...))
+								_, err = stores[(i+1)%receivers].Swap(t.Context(), r.now, r.lane, deleting(entries...))
 							}
 							if deleted.Add(1); err != nil {
 								return err
@@ -127,7 +127,7 @@ func TestCostOfAFanOut(t *testing.T) {
 						entries := pusher.claim(pusher.claimOf(test.claim))
 						require.NotEmpty(t, entries)
 						for some := range slices.Chunk(entries, test.remove) {
-							pusher.settle(some...)
+							pusher.delete(some...)
 						}
 						left -= len(entries)
 					}

@@ -61,10 +61,10 @@ func (s *Store) writePack(ctx context.Context, now time.Time, m *memo, p *pack) 
 		return true, nil
 	}
 	w := write{table: s.tables.lanes, key: p.pack, nonce: newNonce(), set: item{}, values: item{}}
-	conditions, stamp := []string{"attribute_exists(a)"}, w.nonce[:stampSize]
+	conditions, short := []string{"attribute_exists(a)"}, w.nonce[:shortNonceSize]
 	for _, n := range changed {
 		st, name := p.seats[n], seatName(n)
-		st.stamps = stamp + st.stamps[:stampSize]
+		st.nonces = short + st.nonces[:shortNonceSize]
 		w.set[name] = blob(st.encode(&p.entries[n]))
 		if p.item.has(name) {
 			conditions, w.values[":was"+name] = append(conditions, name+" = :was"+name), p.item[name]
@@ -72,9 +72,9 @@ func (s *Store) writePack(ctx context.Context, now time.Time, m *memo, p *pack) 
 			conditions = append(conditions, "attribute_not_exists("+name+")")
 		}
 	}
-	w.stamped = func(it item) bool {
+	w.recognises = func(it item) bool {
 		return slices.ContainsFunc(p.with(it).seats, func(st seat) bool {
-			return strings.HasPrefix(st.stamps, stamp) || strings.HasSuffix(st.stamps, stamp)
+			return strings.HasPrefix(st.nonces, short) || strings.HasSuffix(st.nonces, short)
 		})
 	}
 	if relist {
@@ -158,7 +158,7 @@ func (s *Store) unpack(ctx context.Context, now time.Time, m *memo, p *pack, sea
 			attrBytes: e.stored[attrBytes], attrBody: e.stored[attrBody], attrSize: e.stored[attrSize],
 			attrExpires: millis(e.expires), attrTTL: m.entryTTL(e.expires), attrRepeat: optional(repeatUntil),
 			// Everyone who unpacks this seat has the same nonce, and a tombstone outlasts the seat.
-			attrAppend: blob(p.seats[e.seat].stamps),
+			attrAppend: blob(p.seats[e.seat].nonces),
 			attrLinger: number(max(model.Later(e.expires, repeatUntil).Unix()-now.Unix(), 0)),
 		})
 		w.condition = "attribute_not_exists(p) OR a <> :a"

@@ -16,7 +16,7 @@ const maxPageReads = 12
 // page offers the spans' items to use, in order, until room is full or use leaves some. It returns
 // the sort key that the next page starts from, or "" at the end.
 func (s *Store) page(
-	ctx context.Context, spans []*span, room *allowance, use func([]item) (used int, err error),
+	ctx context.Context, spans []*span, room *budget, use func([]item) (used int, err error),
 ) (next string, err error) {
 	for reads := range maxPageReads {
 		// One more than fits shows whether the page is the last; more still get past what is absent.
@@ -127,15 +127,15 @@ func decodeCursor(cursor, kind string, size int) (from string, err error) {
 // justAfter returns the lowest sort key above sort.
 func justAfter(sort string) string { return sort + "\x00" }
 
-// allowance counts entries against a number and a size.
-type allowance struct {
+// budget counts entries against a number and a size.
+type budget struct {
 	entries, maxBytes int
 	bytes, taken      int
 	full              bool
 }
 
 // admit takes one payload, unless that or an earlier one was too much.
-func (a *allowance) admit(size int) bool {
+func (a *budget) admit(size int) bool {
 	if a.full = a.left() == 0 || a.taken > 0 && a.maxBytes > 0 && a.bytes+size > a.maxBytes; a.full {
 		return false
 	}
@@ -144,7 +144,7 @@ func (a *allowance) admit(size int) bool {
 	return true
 }
 
-func (a *allowance) left() int {
+func (a *budget) left() int {
 	if a.full {
 		return 0
 	}
@@ -152,7 +152,7 @@ func (a *allowance) left() int {
 }
 
 // giveBack undoes an admit.
-func (a *allowance) giveBack(size int) {
+func (a *budget) giveBack(size int) {
 	a.taken--
 	a.bytes -= size
 	a.full = false

@@ -17,7 +17,7 @@ const (
 	triedLife = 5 * time.Second
 
 	// The window grows fourfold when a claim loses a race and shrinks a little when it wins, which
-	// settles where a few in a hundred claims are lost.
+	// comes to rest where a few in a hundred claims are lost.
 	minWindow    = 200
 	maxWindow    = 1000
 	windowShrink = 0.98
@@ -38,7 +38,7 @@ func keyOf(from store.Selection) selectionKey {
 
 // pool holds the candidates of one selection, which this process's claimers share out.
 type pool struct {
-	refilling turn
+	refilling gate
 
 	// The rest is guarded by the memo's mu.
 	rows []row
@@ -67,7 +67,7 @@ func (m *memo) poolFor(from store.Selection) *pool {
 		maps.DeleteFunc(m.bookmarks, func(_ selectionKey, b *bookmark) bool { return time.Since(b.used) > recheckGap })
 	}
 	if m.pools[k] == nil {
-		m.pools[k] = &pool{refilling: newTurn()}
+		m.pools[k] = &pool{refilling: newGate()}
 	}
 	return m.pools[k]
 }
@@ -104,10 +104,10 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candi
 		rows = m.reserve(p, c.now, most, lines)
 	}
 	// A survey that found nothing to try would find nothing again.
-	settled := current && (!p.more || !p.keep)
+	exhausted := current && (!p.more || !p.keep)
 	want := max(most, int(m.window), cheapRows)
 	m.mu.Unlock()
-	if len(rows) > 0 || settled {
+	if len(rows) > 0 || exhausted {
 		return rows, nil, nil
 	}
 
@@ -216,7 +216,7 @@ func (m *memo) untry(name string) {
 	delete(m.triedBefore, name)
 }
 
-func (m *memo) markTried(r row) {
+func (m *memo) noteTried(r row) {
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	m.tried[r.sort] = true

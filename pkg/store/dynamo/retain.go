@@ -129,7 +129,7 @@ func (s *Store) setExpiry(ctx context.Context, now time.Time, m *memo, it item, 
 		r, listed := parseRow(it)
 		r.expires = expires
 		// A new version defeats a claim that would write the old expiry into the row. In a line it
-		// would void the entry's mark.
+		// would void the entry's override.
 		if !k.inLine() {
 			w.nonce = newNonce()
 			r.version = w.nonce
@@ -155,11 +155,11 @@ func (s *Store) setExpiry(ctx context.Context, now time.Time, m *memo, it item, 
 func (s *Store) retainHead(ctx context.Context, now time.Time, m *memo, members []*member) error {
 	look := lineLook{key: members[0].stored.key().ref().Key, entries: 1}
 	head, err := s.get(ctx, s.tables.lanes, headKey(m.id, look.key))
-	marks, stale := head.marks(), false
+	overrides, stale := head.overrides(), false
 	for _, e := range members {
 		at := e.stored.string(attrSort)
 		look.also, look.until = append(look.also, at), model.Later(look.until, e.expires)
-		stale = stale || !e.stored.time(attrExpires).Equal(e.expires) || marks[at] != nil && !marks[at].expires.Equal(e.expires)
+		stale = stale || !e.stored.time(attrExpires).Equal(e.expires) || overrides[at] != nil && !overrides[at].expires.Equal(e.expires)
 	}
 	if err != nil || !stale && reached(look.until, head.time(attrExpires)) {
 		return err

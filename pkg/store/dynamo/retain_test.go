@@ -40,11 +40,11 @@ func TestARaiseOutlastsTimeToLive(t *testing.T) {
 		assert.Zero(t, r.cost(func() { r.retain(false, later) }).WriteUnits, "nothing changed")
 
 		r.pass(39 * model.Day)
-		r.settle(held)
+		r.delete(held)
 		last := r.add(r.item(key, 10))[0]
 		entry := r.claimOne()
 		assert.Equal(t, items[1].Payload, entry.Payload)
-		r.settle(entry)
+		r.delete(entry)
 		assert.Equal(t, []model.ID{items[2].ID, last.ID}, r.drain())
 	})
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -78,6 +79,18 @@ func (r *rig) fill(n int, item func(i int) store.Item) []store.Item {
 	return r.add(items...)
 }
 
+// fillAlone is fill with each entry in an item of its own.
+func (r *rig) fillAlone(n int, item func(i int) store.Item) {
+	r.t.Helper()
+	var appends errgroup.Group
+	appends.SetLimit(16)
+	for i := range n {
+		items := []store.Item{item(i)}
+		appends.Go(func() error { return r.Append(r.t.Context(), r.now, items) })
+	}
+	require.NoError(r.t, appends.Wait())
+}
+
 func (r *rig) selection() store.Selection { return store.Selection{Lane: r.lane} }
 
 // claimOf asks for leases of an hour.
@@ -111,20 +124,20 @@ func (r *rig) swap(changes ...store.Change) []bool {
 	return applied
 }
 
-func settling(entries ...store.Entry) []store.Change {
+func deleting(entries ...store.Entry) []store.Change {
 	changes := make([]store.Change, len(entries))
 	for i, entry := range entries {
-		changes[i] = store.Change{Ref: entry.Ref, Token: entry.Token, Settle: true}
+		changes[i] = store.Change{Ref: entry.Ref, Token: entry.Token, Delete: true}
 	}
 	return changes
 }
 
-func (r *rig) settle(entries ...store.Entry) {
+func (r *rig) delete(entries ...store.Entry) {
 	r.t.Helper()
-	require.NotContains(r.t, r.swap(settling(entries...)...), false)
+	require.NotContains(r.t, r.swap(deleting(entries...)...), false)
 }
 
-// drain claims and settles until nothing is claimable.
+// drain claims and deletes until nothing is claimable.
 func (r *rig) drain() (ids []model.ID) {
 	r.t.Helper()
 	for {
@@ -132,7 +145,7 @@ func (r *rig) drain() (ids []model.ID) {
 		if len(entries) == 0 {
 			return ids
 		}
-		r.settle(entries...)
+		r.delete(entries...)
 		for _, entry := range entries {
 			ids = append(ids, entry.ID)
 		}

@@ -34,7 +34,7 @@ func FuzzPack(f *testing.F) {
 		it[attrBytes] = blob(listed)
 		if parsed := parseManifest(it); parsed != nil {
 			st := parseSeat(seated, &parsed.entries[0])
-			assert.Len(t, st.stamps, 2*stampSize)
+			assert.Len(t, st.nonces, 2*shortNonceSize)
 			assert.Equal(t, st.kind, parseSeat(st.encode(&parsed.entries[0]), &parsed.entries[0]).kind)
 		}
 	})

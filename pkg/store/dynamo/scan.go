@@ -61,7 +61,7 @@ func (s *Store) pageOfLane(ctx context.Context, now time.Time, m *memo, spans []
 	for _, sp := range spans {
 		sp.seek(max(sp.from, from))
 	}
-	room := allowance{entries: page.Limit, maxBytes: page.MaxBytes}
+	room := budget{entries: page.Limit, maxBytes: page.MaxBytes}
 	seen, inside := map[key]bool{}, ""
 	// take reports whether there was room for all of a row's members.
 	take := func(place string, members []*member) bool {
@@ -146,8 +146,8 @@ func (s *Store) membersAt(ctx context.Context, now time.Time, m *memo, rows []it
 	members := make([][]*member, len(rows))
 	for i, it := range rows {
 		k := it.key()
-		e := withMark(now, found[k], found[key{k.partition, only}].marks()[k.sort])
-		if e != nil && !e.settled && (show.moved || found[k].string(attrRow) == it.string(attrRow)) {
+		e := withOverride(now, found[k], found[key{k.partition, only}].overrides()[k.sort])
+		if e != nil && !e.deleted && (show.moved || found[k].string(attrRow) == it.string(attrRow)) {
 			members[i] = []*member{e}
 		}
 	}

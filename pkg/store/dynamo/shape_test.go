@@ -69,6 +69,13 @@ func (r *rig) press(what string, partitionRate float64, step func(ctx context.Co
 	require.GreaterOrEqual(r.t, best, goal)
 }
 
+// unpackable returns an item that gets a row of its own in any batch.
+func (r *rig) unpackable(int) store.Item {
+	it := r.item("", 10)
+	it.Targets[0].State.Note = []byte("alone")
+	return it
+}
+
 func TestALaneOutgrowsOnePartition(t *testing.T) {
 	r := newRig(t)
 	cold := r.another()
@@ -81,18 +88,18 @@ func TestALaneOutgrowsOnePartition(t *testing.T) {
 		if err != nil {
 			return 0, err
 		}
-		applied, err := r.Swap(ctx, r.now, r.lane, settling(entries...))
+		applied, err := r.Swap(ctx, r.now, r.lane, deleting(entries...))
 		return len(applied), err
 	})
 
 	r.drain()
-	sent := r.fill(100, func(int) store.Item { return r.item("", 10) })
+	sent := r.fill(100, r.unpackable)
 	assert.ElementsMatch(t, idsOf(sent), cold.drain(), "an instance that knew of one shard finds them all")
 
 	// A few delayed entries stay behind in the shards, in lines too.
 	waiting := r.fill(12, func(i int) store.Item {
-		it := r.item([]string{"", "a", "b"}[i%3], 10)
-		it.Targets[0].State.Due, it.Targets[0].State.Note = r.now.Add(3*time.Hour), []byte("alone")
+		it := r.unpackable(i)
+		it.Key, it.Targets[0].State.Due = []string{"", "a", "b"}[i%3], r.now.Add(3*time.Hour)
 		return it
 	})
 	emptyReceive := func() int {
@@ -107,11 +114,7 @@ func TestALaneOutgrowsOnePartition(t *testing.T) {
 	assert.Equal(t, 1, emptyReceive(), "an hour after the load has gone")
 
 	// No time has passed for this writer, so it still uses the shards that nobody reads.
-	late := r.fill(20, func(int) store.Item {
-		it := r.item("", 10)
-		it.Targets[0].State.Note = []byte("alone")
-		return it
-	})
+	late := r.fill(20, r.unpackable)
 	cold.now = cold.now.Add(3 * time.Hour)
 	assert.ElementsMatch(t, idsOf(slices.Concat(waiting, late)), slices.Concat(cold.drain(), cold.drain()))
 }
@@ -159,7 +162,7 @@ func TestThrottlingOfTheAccountAddsNoShards(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	r.db.SetFaults(dynamotest.Faults{Seed: 1, Throttle: 0.3})
-	r.fill(30, r.delayed)
+	r.fillAlone(30, r.delayed)
 	r.db.SetFaults(dynamotest.Faults{})
 	assert.Equal(t, 1, r.cost(func() { r.claim(r.claimOf(1)) }).Requests)
 }
@@ -203,7 +206,7 @@ func TestShardsThatFormat1GrewShrink(t *testing.T) {
 func TestALowPriorityIsFoundBehindDelayedEntries(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	r.fill(100, r.delayed)
+	r.fillAlone(100, r.delayed)
 	low := r.item("", 10)
 	low.Targets[0].State.Priority = model.LowestPriority
 	r.add(low)

@@ -90,13 +90,13 @@ func (s *Store) surveyShard(ctx context.Context, by surveyor, shard, shards int)
 	if shard > 0 {
 		sp.seek(rowsFrom(by.Priority))
 	}
-	budget := maxSurveyRows
+	rowsLeft := maxSurveyRows
 	if by.Keys != nil {
 		// Past this, reading the set's own heads is the cheaper way.
-		budget = len(by.Keys.Keys()) / 8 * cheapRows / shards
+		rowsLeft = len(by.Keys.Keys()) / 8 * cheapRows / shards
 	}
 	if by.glance {
-		budget = 0
+		rowsLeft = 0
 	}
 	want := (by.want + shards - 1) / shards
 	limit, priority := max(want, cheapRows), by.Priority
@@ -137,11 +137,11 @@ func (s *Store) surveyShard(ctx context.Context, by surveyor, shard, shards int)
 			sp.seek(resume)
 			continue
 		}
-		if budget -= len(page); budget <= 0 {
+		if rowsLeft -= len(page); rowsLeft <= 0 {
 			found.more, found.gaveUp = true, true
 			return found, nil
 		}
-		limit = min(4*limit, budget)
+		limit = min(4*limit, rowsLeft)
 	}
 }
 

@@ -179,7 +179,7 @@ func (c *swapper) alone(ctx context.Context, some []int) error {
 
 func (s *Store) swapEntry(ctx context.Context, now time.Time, m *memo, change store.Change) (bool, error) {
 	k := entryKey(m.id, change.Ref)
-	if change.Settle {
+	if change.Delete {
 		w := s.tombstoneWrite(now, k)
 		w.condition = "t = :token AND x > :now AND " + notAgain
 		w.values[":token"], w.values[":now"] = unsigned(change.Token), millis(now)

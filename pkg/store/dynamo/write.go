@@ -25,8 +25,8 @@ type write struct {
 	// nonce, unless empty, becomes the item's version, by which the write knows its own success
 	// after a lost reply. The condition must fail once the write has been applied.
 	nonce string
-	// stamped, unless nil, knows the write's success from an item that has had other versions since.
-	stamped func(item) bool
+	// recognises, unless nil, knows the write's success from an item that has had other versions since.
+	recognises func(item) bool
 
 	// place, unless nil, picks the shard before each try; hot is told when a try was throttled.
 	place func(*write)
@@ -80,7 +80,7 @@ func (s *Store) update(ctx context.Context, w write, want types.ReturnValue) (af
 		return nil, false, nil
 	}
 	after, err = s.get(ctx, w.table, w.key)
-	return after, after.wroteBy(w.nonce) || w.stamped != nil && w.stamped(after), err
+	return after, after.wroteBy(w.nonce) || w.recognises != nil && w.recognises(after), err
 }
 
 func (w *write) input(want types.ReturnValue) *dynamodb.UpdateItemInput {

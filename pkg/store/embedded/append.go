@@ -148,7 +148,7 @@ func (t *tx) skipHolders(item *store.Item, to *placement) error {
 	return nil
 }
 
-// laneHolds reports whether a lane has the ID or has lately settled it. It removes an expired
+// laneHolds reports whether a lane has the ID or has lately deleted it. It removes an expired
 // entry, to make way for the new one.
 func (t *tx) laneHolds(l *lane, id model.ID) (offset int64, held bool, err error) {
 	e, err := readEntry(t.reader(), l.id, id)
@@ -165,8 +165,8 @@ func (t *tx) laneHolds(l *lane, id model.ID) (offset int64, held bool, err error
 
 // lastRemoved reports whether the ID was removed and must not come back yet, and its offset then.
 func (t *tx) lastRemoved(l *lane, id model.ID) (offset int64, guarded bool, err error) {
-	marker, err := readStamp(t.reader(), sectionMarker.idKey(l.id, id))
-	return marker.offset, marker.expires > t.now, err
+	guard, err := readStamp(t.reader(), sectionGuard.idKey(l.id, id))
+	return guard.offset, guard.expires > t.now, err
 }
 
 // drawOffset numbers an item from its key's counter, which is kept while anything it numbered is.

@@ -19,18 +19,18 @@ const (
 	messageSize = 256
 )
 
-// cycle measures append, claim and settle by concurrent clients on the disk. An op is a message.
+// cycle measures append, claim and delete by concurrent clients on the disk. An op is a message.
 func (r *rig) cycle(b *testing.B, batch int, from store.Selection, key func(turn int) string) {
 	b.Helper()
 	payload := r.items(1, "", messageSize)[0].Payload
-	var turns, settled atomic.Int64
+	var turns, deleted atomic.Int64
 	var running sync.WaitGroup
 	b.ReportAllocs()
 	b.ResetTimer()
 	began := cpuTime(b)
 	for range clients {
 		running.Go(func() {
-			for settled.Load() < int64(b.N) {
+			for deleted.Load() < int64(b.N) {
 				items := r.items(batch, key(int(turns.Add(1))), 0)
 				for i := range items {
 					items[i].Payload = payload
@@ -41,19 +41,19 @@ func (r *rig) cycle(b *testing.B, batch int, from store.Selection, key func(turn
 					entries, err = r.tryClaim(from, batch)
 				}
 				if err == nil {
-					_, err = r.trySettle(entries)
+					_, err = r.tryDelete(entries)
 				}
 				if err != nil {
 					b.Error(err)
 					return
 				}
-				settled.Add(int64(len(entries)))
+				deleted.Add(int64(len(entries)))
 			}
 		})
 	}
 	running.Wait()
 	b.StopTimer()
-	b.ReportMetric(float64(cpuTime(b)-began)/float64(settled.Load()), "CPU-ns/op")
+	b.ReportMetric(float64(cpuTime(b)-began)/float64(deleted.Load()), "CPU-ns/op")
 	var memory runtime.MemStats
 	runtime.ReadMemStats(&memory)
 	b.ReportMetric(float64(memory.Sys-memory.HeapReleased)/(1<<20), "Go-MB")
@@ -108,7 +108,7 @@ func BenchmarkBacklog(b *testing.B) {
 			}
 			began := time.Now()
 			r = open(b, nil, dir)
-			r.settle(r.claim(1))
+			r.delete(r.claim(1))
 			restart := time.Since(began)
 			b.Run("BatchOf10", func(b *testing.B) {
 				r.cycle(b, 10, r.all(), noKey)

@@ -25,8 +25,8 @@ type catalog struct {
 	// gates are shared out by key, so that a read seldom waits for another record's fsync.
 	gates [256]gate
 
-	mu    sync.Mutex
-	sweep sweep
+	mu       sync.Mutex
+	cleaning cleaning
 }
 
 func (c *catalog) open(db *pebble.DB) error {
@@ -45,7 +45,7 @@ func (c *catalog) gate(key []byte) *gate {
 func (c *catalog) expects(expires millis) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sweep.firstExpiry = min(c.sweep.firstExpiry, expires)
+	c.cleaning.firstExpiry = min(c.cleaning.firstExpiry, expires)
 }
 
 func encodeRecord(r store.Record) []byte {

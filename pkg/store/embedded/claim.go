@@ -86,8 +86,8 @@ func (c *claiming) takeEntry(s slot) error {
 	return c.take(e)
 }
 
-// takeLine leases a run from the head of a line. If the head has expired it only retires that, as
-// the next head may have another due time or priority.
+// takeLine leases a run from the leader of a line. If the leader has expired it only retires that, as
+// the next leader may have another due time or priority.
 func (c *claiming) takeLine(key string) error {
 	n, err := c.line(c.lane, key)
 	if err != nil {
@@ -98,14 +98,14 @@ func (c *claiming) takeLine(key string) error {
 		limit = min(limit, c.claim.MaxPerKey)
 	}
 	// Members change only by being leased or retired, after which this claim does not meet them.
-	head, err := readMember(c.db, c.lane.id, n.head.id)
+	leader, err := readMember(c.db, c.lane.id, n.leader.id)
 	if err != nil {
 		return err
 	}
-	if err := c.take(head); err != nil {
+	if err := c.take(leader); err != nil {
 		return err
 	}
-	if head.expires > c.now && c.budget.room > 0 {
+	if leader.expires > c.now && c.budget.room > 0 {
 		if err := c.takeFollowers(key, n, limit); err != nil {
 			return err
 		}

@@ -16,7 +16,7 @@ const (
 	refillSlots  = 256
 )
 
-// slot is a key of the due index: an entry without a key, or a line and the ID of its head.
+// slot is a key of the due index: an entry without a key, or a line and the ID of its leader.
 type slot struct {
 	due      millis
 	id       model.ID

@@ -26,7 +26,7 @@ import (
 type ledger struct {
 	mu    sync.Mutex
 	facts map[model.ID]bool
-	tried map[model.ID]bool // to settle
+	tried map[model.ID]bool // to delete
 }
 
 func newLedger() *ledger { return &ledger{facts: map[model.ID]bool{}, tried: map[model.ID]bool{}} }
@@ -42,7 +42,7 @@ func (l *ledger) snapshot() (facts map[model.ID]bool) {
 	return facts
 }
 
-// work appends some entries and settles fewer.
+// work appends some entries and deletes fewer.
 func (l *ledger) work(r *rig, turn int) error {
 	items := r.items(3, []string{"", "a", "b"}[turn%3], []int{100, 30_000}[turn%2])
 	if err := r.Append(r.Context(), r.now(), items); err != nil {
@@ -65,10 +65,10 @@ func (l *ledger) work(r *rig, turn int) error {
 			delete(l.facts, e.ID)
 		}
 	})
-	applied, err := r.trySettle(entries)
+	applied, err := r.tryDelete(entries)
 	l.update(func() {
-		for i, settled := range applied {
-			l.facts[entries[i].ID] = !settled
+		for i, deleted := range applied {
+			l.facts[entries[i].ID] = !deleted
 		}
 	})
 	return err
@@ -244,7 +244,7 @@ func TestNothingIsReportedBeforeItIsDurable(t *testing.T) {
 		start(map[string]func() error{
 			"repeat":      appendItem,
 			"Get":         func() error { return errOf(r.Get(ctx, began, r.lane, store.Ref{ID: item.ID})) },
-			"Swap":        func() error { return errOf(r.trySettle([]store.Entry{{}})) },
+			"Swap":        func() error { return errOf(r.tryDelete([]store.Entry{{}})) },
 			"NextOffset":  func() error { return errOf(r.NextOffset(ctx, began, log, "k")) },
 			"GetRecord":   func() error { return errOf(r.GetRecord(ctx, began, "s", "n")) },
 			"ListRecords": func() error { return errOf(r.ListRecords(ctx, began, "s", "", "", 1)) },

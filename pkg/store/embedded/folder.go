@@ -16,7 +16,7 @@ const (
 	formatText    = "kurir store format %d\n"
 
 	formatFile       = "FORMAT"
-	pendingFormat    = "FORMAT.new" // marks a store whose creation has not finished
+	pendingFormat    = "FORMAT.new" // is in a store whose creation has not finished
 	lockFile         = "LOCK"
 	databaseDir      = "db"
 	checkpointPrefix = "checkpoint-"

@@ -22,7 +22,7 @@ var newFixture = flag.String("fixture", "", "write the sample store to this file
 type sample struct {
 	now       time.Time
 	lane, log model.ID
-	// The items are plain, with a large payload of its own, two in a line, and settled.
+	// The items are plain, with a large payload of its own, two in a line, and deleted.
 	items []store.Item
 }
 
@@ -56,8 +56,8 @@ func (s sample) write(t *testing.T) []byte {
 	require.NoError(t, r.Append(t.Context(), s.now, s.items))
 	require.NoError(t, r.Close())
 	r = open(t, fs, "data") // what came before is now in a table; the rest stays in Pebble's log
-	settle := store.Change{Ref: store.Ref{ID: s.items[4].ID}, Token: 4, Settle: true}
-	require.NoError(t, errOf(r.Swap(t.Context(), s.now, s.lane, []store.Change{settle})))
+	removal := store.Change{Ref: store.Ref{ID: s.items[4].ID}, Token: 4, Delete: true}
+	require.NoError(t, errOf(r.Swap(t.Context(), s.now, s.lane, []store.Change{removal})))
 	require.NoError(t, errOf(r.PutRecord(t.Context(), s.now, "space", store.Record{Name: "name", Value: []byte("value"), Expires: s.now.Add(day)})))
 	var archive bytes.Buffer
 	require.NoError(t, r.Backup(t.Context(), &archive))

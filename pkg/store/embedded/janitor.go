@@ -96,14 +96,14 @@ func (e *engine) cleanUp() (next millis, err error) {
 	e.forgetIdle()
 	untidy, next, err := e.untidyLanes()
 	for _, id := range untidy {
-		err = errors.Join(err, e.sweepLane(id))
+		err = errors.Join(err, e.cleanLane(id))
 	}
-	err = errors.Join(err, e.sweepCatalog())
+	err = errors.Join(err, e.cleanCatalog())
 	if horizon := e.horizon(); horizon > 0 {
 		err = errors.Join(err, e.db.Set(clockKey, appendNumbers(nil, horizon), pebble.NoSync))
 	}
 	e.catalog.mu.Lock()
-	next = min(next, e.catalog.sweep.firstExpiry)
+	next = min(next, e.catalog.cleaning.firstExpiry)
 	e.catalog.mu.Unlock()
 	if e.janitor.freed.Load() > 0 {
 		next = 0
@@ -111,7 +111,7 @@ func (e *engine) cleanUp() (next millis, err error) {
 	return next, errors.Join(err, e.reclaim())
 }
 
-// untidyLanes reads the totals, without loading any lane, to find those that need a sweep, and the
+// untidyLanes reads the totals, without loading any lane, to find those that need a cleaning, and the
 // first expiry in any.
 func (e *engine) untidyLanes() (ids []model.ID, firstExpiry millis, err error) {
 	horizon, now := e.horizon(), e.clock.latest.Load()

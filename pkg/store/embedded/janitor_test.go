@@ -28,7 +28,7 @@ func (r *rig) keys() []string {
 	return keys
 }
 
-// fill stores n items of each shape, in two lanes and a log, and settles a few.
+// fill stores n items of each shape, in two lanes and a log, and deletes a few.
 func (r *rig) fill(n int) (owners []model.ID) {
 	owners = []model.ID{r.lane, {15: 2}, {15: 3}}
 	items := slices.Concat(r.items(n, "", 10), r.items(n, "a", 10), r.items(n, "", 2000), r.items(n, "b", 2000))
@@ -39,11 +39,11 @@ func (r *rig) fill(n int) (owners []model.ID) {
 		item.Log = &store.LogTarget{Log: owners[2], Expires: r.now().Add(day)}
 	}
 	r.add(items)
-	r.settle(r.claim(n + 1)[:2])
+	r.delete(r.claim(n + 1)[:2])
 	return owners
 }
 
-func TestSettlingLeavesNothing(t *testing.T) {
+func TestDeletingLeavesNothing(t *testing.T) {
 	t.Parallel()
 	r := inMemory(t)
 	r.add(slices.Concat(r.items(5, "", 10), r.items(5, "", 5000)))
@@ -60,7 +60,7 @@ func TestTheJanitorFreesWhatHasExpiredAndNoMore(t *testing.T) {
 		stored := len(r.keys())
 
 		r.idle(day - time.Millisecond)
-		require.Len(t, r.keys(), stored-2, "only the two markers have expired")
+		require.Len(t, r.keys(), stored-2, "only the two guards have expired")
 		later := r.add(r.items(1, "", 5000))
 		r.idle(time.Hour)
 		require.Equal(t, idsOf(later), r.drain())

@@ -27,7 +27,7 @@ const (
 	sectionEntry    section = 'e'
 	sectionLog      section = 'g'
 	sectionLogOrder section = 'k'
-	sectionMarker   section = 'm'
+	sectionGuard    section = 'm'
 	sectionLine     section = 'n'
 	sectionCounter  section = 'o'
 	sectionMember   section = 'q'
@@ -77,7 +77,7 @@ func (s section) positionsEnd(owner model.ID, name string) []byte {
 	return after(s.positionKey(owner, name, position{offset: math.MaxInt64, id: lastID}))
 }
 
-// trailingID returns the ID that ends an entry, log, marker, due or position key.
+// trailingID returns the ID that ends an entry, log, guard, due or position key.
 func trailingID(key []byte) model.ID { return model.ID(key[len(key)-idSize:]) }
 
 func trailingPosition(key []byte) position {

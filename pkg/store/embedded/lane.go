@@ -44,8 +44,8 @@ type lane struct {
 
 	floors [perishableLog + 1]floor
 	// undated is the floor of the entries that are not datedByIndex.
-	undated floor
-	sweeps  [perishables]sweep
+	undated   floor
+	cleanings [perishables]cleaning
 }
 
 // floor is an ID that nothing in a section is below. Walks start there, past older tombstones.
@@ -130,12 +130,12 @@ func (l *lane) forget() {
 // expects notes the expiry of something that is, or is about to be, in a section.
 func (l *lane) expects(p perishable, expires millis) {
 	l.totals.firstExpiry[p] = min(l.totals.firstExpiry[p], expires)
-	l.sweeps[p].firstExpiry = min(l.sweeps[p].firstExpiry, expires)
+	l.cleanings[p].firstExpiry = min(l.cleanings[p].firstExpiry, expires)
 }
 
 // parks notes the expiry of a parked entry.
 func (l *lane) parks(expires millis) {
-	s := &l.sweeps[perishableEntries]
+	s := &l.cleanings[perishableEntries]
 	l.totals.parkedUntil, s.parkedUntil = max(l.totals.parkedUntil, expires), max(s.parkedUntil, expires)
 }
 

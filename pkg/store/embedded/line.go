@@ -26,18 +26,18 @@ type lineName struct {
 
 // line sums up the entries of a lane that share a key. The due index has one slot for them all.
 type line struct {
-	size int64
-	head position
-	// headDue is when the head is due or expires, whichever is first.
-	headDue  millis
-	priority uint8
+	size   int64
+	leader position
+	// leaderDue is when the leader is due or expires, whichever is first.
+	leaderDue millis
+	priority  uint8
 	// holds are the received entries that were not due when the line was last written.
 	holds []hold
 
 	// The rest lasts for one transaction.
-	indexed  slot // as in the due index, or zero
-	headless bool // the head has left, and the next one is somewhere after it
-	changed  bool
+	indexed    slot // as in the due index, or zero
+	leaderless bool // the leader has left, and the next one is somewhere after it
+	changed    bool
 }
 
 type hold struct {
@@ -46,8 +46,8 @@ type hold struct {
 }
 
 func (n *line) encode(out []byte) []byte {
-	out = appendNumbers(out, n.size, n.headDue, n.head.offset)
-	out = append(append(out, n.head.id[:]...), n.priority)
+	out = appendNumbers(out, n.size, n.leaderDue, n.leader.offset)
+	out = append(append(out, n.leader.id[:]...), n.priority)
 	out = appendNumbers(out, int64(len(n.holds)))
 	for _, h := range n.holds {
 		out = appendNumbers(append(out, h.id[:]...), h.until)
@@ -57,7 +57,7 @@ func (n *line) encode(out []byte) []byte {
 
 func decodeLine(value []byte) (*line, error) {
 	d := decoder{rest: value}
-	n := &line{size: d.number(), headDue: d.number(), head: position{offset: d.number(), id: d.id()}}
+	n := &line{size: d.number(), leaderDue: d.number(), leader: position{offset: d.number(), id: d.id()}}
 	n.priority = d.byteIn(1, priorities)
 	for left := d.number(); left > 0 && d.err == nil; left-- {
 		n.holds = append(n.holds, hold{id: d.id(), until: d.number()})
@@ -80,15 +80,15 @@ func (n *line) slot(key string) slot {
 	if n.size == 0 {
 		return slot{}
 	}
-	due := n.headDue
+	due := n.leaderDue
 	for _, h := range n.holds {
 		due = max(due, h.until)
 	}
-	return slot{priority: n.priority, due: due, id: n.head.id, key: key}
+	return slot{priority: n.priority, due: due, id: n.leader.id, key: key}
 }
 
 func (n *line) lead(e *entry) {
-	n.head, n.headDue, n.priority, n.headless = e.position, min(e.due, e.expires), e.priority, false
+	n.leader, n.leaderDue, n.priority, n.leaderless = e.position, min(e.due, e.expires), e.priority, false
 }
 
 func (n *line) hold(e *entry) {
@@ -124,7 +124,7 @@ func (t *tx) joinLine(l *lane, e *entry) error {
 		return err
 	}
 	t.set(sectionMember.positionKey(l.id, e.key, e.position), nil)
-	if n.size == 0 || e.compare(n.head) <= 0 {
+	if n.size == 0 || e.compare(n.leader) <= 0 {
 		n.lead(e)
 	}
 	n.hold(e)
@@ -138,7 +138,7 @@ func (t *tx) leaveLine(l *lane, e *entry) error {
 		return err
 	}
 	t.delete(sectionMember.positionKey(l.id, e.key, e.position))
-	n.headless = n.headless || e.position == n.head
+	n.leaderless = n.leaderless || e.position == n.leader
 	n.release(e)
 	n.size, n.changed = n.size-1, true
 	return nil
@@ -149,7 +149,7 @@ func (t *tx) updateLine(l *lane, e *entry) error {
 	if err != nil {
 		return err
 	}
-	if e.position == n.head {
+	if e.position == n.leader {
 		n.lead(e)
 	}
 	n.release(e)
@@ -158,15 +158,15 @@ func (t *tx) updateLine(l *lane, e *entry) error {
 	return nil
 }
 
-// members returns the first positions of a line, at most limit of them. It starts at the head and
+// members returns the first positions of a line, at most limit of them. It starts at the leader and
 // stops at the line's size, so it passes none of the tombstones on either side.
 func (t *tx) members(l *lane, key string, n *line, limit int) ([]position, error) {
 	want := int(min(int64(limit), n.size))
-	if want == 1 && !n.headless {
-		return []position{n.head}, nil
+	if want == 1 && !n.leaderless {
+		return []position{n.leader}, nil
 	}
 	found := make([]position, 0, want)
-	low, high := sectionMember.positionKey(l.id, key, n.head), sectionMember.positionsEnd(l.id, key)
+	low, high := sectionMember.positionKey(l.id, key, n.leader), sectionMember.positionsEnd(l.id, key)
 	_, err := walk(t.reader(), low, high, func(key, _ []byte) (bool, error) {
 		found = append(found, trailingPosition(key))
 		return len(found) < want, nil
@@ -174,15 +174,15 @@ func (t *tx) members(l *lane, key string, n *line, limit int) ([]position, error
 	return found, err
 }
 
-func (t *tx) findHead(l *lane, key string, n *line) error {
+func (t *tx) findLeader(l *lane, key string, n *line) error {
 	first, err := t.members(l, key, n, 1)
 	if err != nil || len(first) == 0 {
 		n.size = 0
 		return err
 	}
-	head, err := readMember(t.reader(), l.id, first[0].id)
+	leader, err := readMember(t.reader(), l.id, first[0].id)
 	if err == nil {
-		n.lead(head)
+		n.lead(leader)
 	}
 	return err
 }
@@ -193,8 +193,8 @@ func (t *tx) saveLine(l *lane, key string, n *line) error {
 		return nil
 	}
 	n.changed = false
-	if n.size > 0 && n.headless {
-		if err := t.findHead(l, key, n); err != nil {
+	if n.size > 0 && n.leaderless {
+		if err := t.findLeader(l, key, n); err != nil {
 			return err
 		}
 	}

@@ -51,7 +51,7 @@ func TestAFullDiskTakesSendsAgainOncePartOfItIsFreed(t *testing.T) {
 		"purged": func(r *rig, _ int) { require.NoError(r, r.Drop(r.Context(), first)) },
 		"drained": func(r *rig, held int) {
 			for range held / 10 {
-				r.settle(r.claim(4))
+				r.delete(r.claim(4))
 			}
 		},
 		"expired": func(*rig, int) { time.Sleep(time.Hour) },

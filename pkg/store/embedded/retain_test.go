@@ -48,7 +48,7 @@ func TestExpiredIsExactThroughCleanUpAndRestart(t *testing.T) {
 		fs := vfs.NewMem()
 		r := open(t, fs, "data")
 		r.add(r.items(12_000, "", 1))
-		r.settle(r.claim(10))
+		r.delete(r.claim(10))
 		r.skew = day
 		require.Equal(t, model.Counts{Expired: 11_990}, r.count())
 		r.idle(time.Hour)
@@ -88,7 +88,7 @@ func TestALargeLaneIsDatedPastItsDelayedEntries(t *testing.T) {
 			require.NoError(t, r.Close())
 			r = open(t, fs, "data")
 			requireOldest(want)
-			r.settle(held)
+			r.delete(held)
 		}
 		requireOldest(time.Time{})
 		time.Sleep(time.Hour)

@@ -85,24 +85,24 @@ func (r *rig) claim(n int) []store.Entry {
 	return entries
 }
 
-func (r *rig) trySettle(entries []store.Entry) ([]bool, error) {
+func (r *rig) tryDelete(entries []store.Entry) ([]bool, error) {
 	changes := make([]store.Change, len(entries))
 	for i, e := range entries {
-		changes[i] = store.Change{Ref: e.Ref, Token: e.Token, Settle: true}
+		changes[i] = store.Change{Ref: e.Ref, Token: e.Token, Delete: true}
 	}
 	return r.Swap(r.Context(), r.now(), r.lane, changes)
 }
 
-func (r *rig) settle(entries []store.Entry) {
-	applied, err := r.trySettle(entries)
+func (r *rig) delete(entries []store.Entry) {
+	applied, err := r.tryDelete(entries)
 	require.NoError(r, err)
 	require.NotContains(r, applied, false)
 }
 
-// drain claims and settles all that it can, and returns the IDs in that order.
+// drain claims and deletes all that it can, and returns the IDs in that order.
 func (r *rig) drain() (ids []model.ID) {
 	for entries := r.claim(100); len(entries) > 0; entries = r.claim(100) {
-		r.settle(entries)
+		r.delete(entries)
 		for _, e := range entries {
 			ids = append(ids, e.ID)
 		}

@@ -71,7 +71,7 @@ func (p *pager) skip() bool {
 }
 
 // Scan implements store.Lanes. Entries without a key come first, as Claim would take them. Those in
-// lines follow by ID, because a line's place in the due index moves when its head does.
+// lines follow by ID, because a line's place in the due index moves when its leader does.
 func (s *Store) Scan(ctx context.Context, now time.Time, scan store.Scan) (entries []store.Entry, next string, err error) {
 	p, err := newPager(scan.Lane, scan.Page, func(s section, size int) bool {
 		return s == sectionDue && size == dueKeySize || s == sectionEntry && size == prefixSize+idSize

@@ -13,7 +13,7 @@ type scheduler struct {
 
 	mu       sync.Mutex
 	running  bool
-	refused  bool // Pebble asked while the turn was taken
+	refused  bool // Pebble asked while the grant was taken
 	stopped  bool
 	granting sync.RWMutex // read-locked while calling into Pebble, which Unregister waits out
 }
@@ -39,18 +39,18 @@ func (s *scheduler) TrySchedule() (bool, pebble.CompactionGrantHandle) {
 	return true, s
 }
 
-// Done passes the turn to a waiting compaction, if there is one.
+// Done passes the grant to a waiting compaction, if there is one.
 func (s *scheduler) Done() {
 	s.granting.RLock()
 	defer s.granting.RUnlock()
-	for offer := s.keepTurn(true); offer; offer = s.keepTurn(false) {
+	for offer := s.keepGrant(true); offer; offer = s.keepGrant(false) {
 		if s.db.Schedule(s) {
 			return
 		}
 	}
 }
 
-func (s *scheduler) keepTurn(first bool) bool {
+func (s *scheduler) keepGrant(first bool) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.running = (first || s.refused) && !s.stopped && s.fuse.cause() == nil

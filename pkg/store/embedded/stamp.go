@@ -3,7 +3,7 @@ package embedded
 import "github.com/cockroachdb/pebble/v2"
 
 // stamp is an offset that is remembered until a time. As a counter it is the key's next offset. As
-// a marker it is that of an entry which was settled and must not be appended again.
+// a guard it is that of an entry which was deleted and must not be appended again.
 type stamp struct {
 	expires millis
 	offset  int64

@@ -13,7 +13,7 @@ import (
 // Swap implements store.Lanes.
 func (s *Store) Swap(ctx context.Context, now time.Time, laneID model.ID, changes []store.Change) ([]bool, error) {
 	for i := range changes {
-		if change := &changes[i]; !change.Settle {
+		if change := &changes[i]; !change.Delete {
 			if err := checkPriority(change.State.Priority); err != nil {
 				return nil, err
 			}
@@ -42,11 +42,11 @@ func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, erro
 	if err != nil || e == nil || e.expires <= t.now || e.token != change.Token || !e.is(change.Ref) {
 		return false, err
 	}
-	if !change.Settle {
+	if !change.Delete {
 		return true, t.restate(l, e, change.State)
 	}
 	if e.repeatUntil > t.now {
-		t.setStamp(l, perishableMarkers, sectionMarker.idKey(l.id, e.id), stamp{expires: e.repeatUntil, offset: e.offset})
+		t.setStamp(l, perishableGuards, sectionGuard.idKey(l.id, e.id), stamp{expires: e.repeatUntil, offset: e.offset})
 	}
 	return true, t.remove(l, e)
 }

@@ -16,12 +16,12 @@ type perishable int
 const (
 	perishableEntries perishable = iota
 	perishableLog
-	perishableMarkers
+	perishableGuards
 	perishableCounters
 	perishables
 )
 
-var perishableSections = [perishables]section{sectionEntry, sectionLog, sectionMarker, sectionCounter}
+var perishableSections = [perishables]section{sectionEntry, sectionLog, sectionGuard, sectionCounter}
 
 // totals sums up a lane or log. It is written in the same batch as each change to it.
 type totals struct {

@@ -28,7 +28,7 @@ func TestEachEntryWakesOneWaiter(t *testing.T) {
 			waiters.Go(func() {
 				if ready, err := r.wait(r.all()); assert.NoError(t, err) && ready {
 					woken.Add(1)
-					r.settle(r.claim(1))
+					r.delete(r.claim(1))
 				}
 			})
 		}

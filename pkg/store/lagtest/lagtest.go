@@ -76,7 +76,7 @@ func (s *Store) Swap(ctx context.Context, now time.Time, lane model.ID, changes 
 	defer s.hold()()
 	applied, err := s.Store.Swap(ctx, now, lane, changes)
 	for i, made := range applied {
-		if made && !changes[i].Settle {
+		if made && !changes[i].Delete {
 			s.wrote(lane, changes[i].ID)
 		}
 	}

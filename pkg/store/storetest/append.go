@@ -40,7 +40,7 @@ var appendCases = cases{
 			r.requirePayload(item.Payload, r.get(item.ID).Payload)
 			entry := r.drain(item)[0]
 			r.requirePayload(item.Payload, entry.Payload)
-			r.settle(entry)
+			r.delete(entry)
 		}
 	},
 	"shares no slice with the caller": func(r *rig) {
@@ -71,7 +71,7 @@ var appendCases = cases{
 			entry := r.on(lane).drain(item)[0]
 			require.Equal(r, 1, entry.Attempts)
 			r.requirePayload(item.Payload, entry.Payload)
-			r.on(lane).settle(entry)
+			r.on(lane).delete(entry)
 		}
 		r.requirePayload(item.Payload, r.requireLog(store.LogRead{}, item)[0].Payload)
 	},
@@ -89,7 +89,7 @@ var appendCases = cases{
 		r.append(second)
 		entry := r.drain(first)[0]
 		r.requirePayload(first.Payload, entry.Payload)
-		r.settle(entry)
+		r.delete(entry)
 		r.requirePayload(second.Payload, r.on(second.Targets[0].Lane).drain(second)[0].Payload)
 	},
 	"a repeat leaves a held entry alone": func(r *rig) {
@@ -100,10 +100,10 @@ var appendCases = cases{
 		r.requireState(leased.State, r.get(item.ID).State)
 		r.requireCounts(model.Counts{Inactive: 1})
 	},
-	"a repeat does not bring back what was settled": func(r *rig) {
+	"a repeat does not bring back what was deleted": func(r *rig) {
 		for _, key := range []string{"", "k"} {
 			item := r.add(keyed(key), repeatableFor(time.Hour))
-			r.settle(r.drain(item)...)
+			r.delete(r.drain(item)...)
 			r.pass(time.Hour - tick)
 			r.append(item)
 			r.drain()
@@ -126,7 +126,7 @@ var appendCases = cases{
 		part := whole
 		part.Targets = whole.Targets[:1]
 		require.Equal(r, int64(1), r.append(part)[0].Offset)
-		r.settle(r.drain(part)...)
+		r.delete(r.drain(part)...)
 
 		require.Equal(r, int64(1), r.append(whole)[0].Offset)
 		r.drain()
@@ -146,13 +146,13 @@ var appendCases = cases{
 		for _, key := range []string{"", "k"} {
 			item := r.item(keyed(key), repeatableFor(time.Hour))
 			r.race(6, func(int) error { return r.store.Append(r.Context(), r.now, []store.Item{item}) })
-			r.settle(r.drain(item)...)
+			r.delete(r.drain(item)...)
 			r.drain()
 		}
 	},
 	"an ID can come back once its time for repeats is over": func(r *rig) {
 		item := r.add(repeatableFor(time.Minute))
-		r.settle(r.drain(item)...)
+		r.delete(r.drain(item)...)
 		r.pass(time.Hour)
 		item.RepeatUntil = r.now.Add(time.Minute)
 		r.append(item)

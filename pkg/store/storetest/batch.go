@@ -42,7 +42,7 @@ var batchCases = cases{
 		entries := r.drain(items...)
 		changes := mapped(entries, func(e store.Entry) store.Change { return moving(e, r.now.Add(2*lease)) })
 		for i := 0; i < len(changes); i += 7 {
-			changes[i] = settling(entries[i])
+			changes[i] = deleting(entries[i])
 			changes[i+1].State.Due = r.now
 			changes[i+2].State.Priority = 1
 			changes[i+3].State.Note = []byte("why")
@@ -62,13 +62,13 @@ var batchCases = cases{
 			}
 		}
 		only := func(n int) []store.Item { return []store.Item{{ID: entries[n].ID}, {ID: entries[n+7].ID}} }
-		r.settle(r.drain(only(1)...)...)
+		r.delete(r.drain(only(1)...)...)
 		r.pass(lease)
-		r.settle(r.drain(only(5)...)...)
+		r.delete(r.drain(only(5)...)...)
 		r.pass(lease)
-		r.settle(r.drainBy(store.Claim{Selection: store.Selection{Priority: 1}}, only(2)...)...)
-		r.settle(r.drain(slices.Concat(only(3), only(6))...)...)
-		r.settle(*r.get(entries[4].ID), *r.get(entries[11].ID))
+		r.delete(r.drainBy(store.Claim{Selection: store.Selection{Priority: 1}}, only(2)...)...)
+		r.delete(r.drain(slices.Concat(only(3), only(6))...)...)
+		r.delete(*r.get(entries[4].ID), *r.get(entries[11].ID))
 		r.requireCounts(model.Counts{})
 	},
 	"takes any state from Lease": func(r *rig) {
@@ -94,8 +94,8 @@ var batchCases = cases{
 		r.append(items[2:8]...)
 		entries := r.drain(items[:8]...)
 		slices.SortFunc(entries, func(a, b store.Entry) int { return a.ID.Compare(b.ID) })
-		r.apply(settling(entries[1]), settling(entries[2]), moving(entries[3], r.now.Add(lease/2)), moving(entries[4], r.now.Add(lease/2)))
-		r.settle(*r.get(items[4].ID))
+		r.apply(deleting(entries[1]), deleting(entries[2]), moving(entries[3], r.now.Add(lease/2)), moving(entries[4], r.now.Add(lease/2)))
+		r.delete(*r.get(items[4].ID))
 		for _, item := range items[:9] {
 			r.append(item)
 		}
@@ -113,18 +113,18 @@ var batchCases = cases{
 			}
 			batches := [][]store.Item{items, items, items[:4], items[2:], items[:1], items[5:7]}
 			r.race(len(batches), func(i int) error { return r.store.Append(r.Context(), r.now, slices.Clone(batches[i])) })
-			r.settle(r.drain(items...)...)
+			r.delete(r.drain(items...)...)
 			r.requireCounts(model.Counts{})
 		}
 	},
 	"IDs can come back once their time for repeats is over": func(r *rig) {
 		items := r.addMany(5, repeatableFor(time.Minute))
-		r.settle(r.drain(items...)...)
+		r.delete(r.drain(items...)...)
 		r.pass(time.Hour)
 		r.append(items...)
 		entries := r.drain(items...)
 		r.requireState(entries[0].State, r.get(entries[0].ID).State)
-		r.settle(entries...)
+		r.delete(entries...)
 		r.requireCounts(model.Counts{})
 	},
 	"exactly one racing change of each entry wins": func(r *rig) {
@@ -133,7 +133,7 @@ var batchCases = cases{
 		r.race(len(won), func(i int) (err error) {
 			won[i], err = r.store.Swap(r.Context(), r.now, r.lane, mapped(entries[i/2:], func(e store.Entry) store.Change {
 				change := moving(e, r.now.Add(time.Duration(i%2)*time.Hour))
-				change.Settle, change.State.Token = i%3 == 0, e.Token+uint64(i)+1
+				change.Delete, change.State.Token = i%3 == 0, e.Token+uint64(i)+1
 				return change
 			}))
 			won[i] = append(make([]bool, i/2), won[i]...)
@@ -151,7 +151,7 @@ var batchCases = cases{
 		for page := (store.Page{Limit: 3}); len(seen) == 0 || page.Cursor != ""; {
 			entries, next, err := r.store.Scan(r.Context(), r.now, store.Scan{Lane: r.lane, Page: page})
 			require.NoError(r, err)
-			r.settle(entries...)
+			r.delete(entries...)
 			seen, page.Cursor = append(seen, entries...), next
 		}
 		require.ElementsMatch(r, itemIDs(items), entryIDs(seen))
@@ -159,7 +159,7 @@ var batchCases = cases{
 	"entries expire one by one": func(r *rig) {
 		items := r.append(r.item(expiringIn(time.Second)), r.item(expiringIn(time.Second)), r.item(), r.item(dueIn(time.Hour)))
 		r.pass(time.Second)
-		r.settle(r.drain(items[2])...)
+		r.delete(r.drain(items[2])...)
 		r.requireCounts(model.Counts{Delayed: 1, Expired: 2})
 		r.pass(lifetime)
 		r.drain()

@@ -88,7 +88,7 @@ var claimCases = cases{
 				if !r.store.Shared() {
 					require.Len(r, entries, limit.entries)
 				}
-				r.settle(entries...)
+				r.delete(entries...)
 			}
 		}
 	},
@@ -106,7 +106,7 @@ var claimCases = cases{
 					mu.Lock()
 					claimed = append(claimed, entries...)
 					mu.Unlock()
-					if _, err := r.store.Swap(r.Context(), r.now, r.lane, mapped(entries, settling)); err != nil {
+					if _, err := r.store.Swap(r.Context(), r.now, r.lane, mapped(entries, deleting)); err != nil {
 						return err
 					}
 				}
@@ -131,17 +131,17 @@ var claimCases = cases{
 			})
 			got := r.get(item.ID)
 			require.Equal(r, applied[0], string(got.Note) == "changed")
-			r.settle(*got)
+			r.delete(*got)
 		}
 	},
 }
 
 var swapCases = cases{
-	"settles once": func(r *rig) {
+	"deletes once": func(r *rig) {
 		for _, key := range []string{"", "k"} {
 			entry := r.drain(r.add(keyed(key)))[0]
-			r.settle(entry)
-			require.Equal(r, []bool{false}, r.swap(settling(entry)))
+			r.delete(entry)
+			require.Equal(r, []bool{false}, r.swap(deleting(entry)))
 			require.Equal(r, []bool{false}, r.swap(moving(entry, r.now)))
 			require.Nil(r, r.find(entry.Ref))
 			r.pass(2 * lease)
@@ -167,28 +167,28 @@ var swapCases = cases{
 			item := r.add(keyed(key))
 			entry := r.drain(item)[0]
 			r.apply(moving(entry, r.now.Add(time.Hour)))
-			require.Equal(r, []bool{false}, r.swap(settling(entry)))
+			require.Equal(r, []bool{false}, r.swap(deleting(entry)))
 			r.pass(time.Hour - tick)
 			r.drain()
 			r.pass(tick)
-			r.settle(r.drain(item)...)
+			r.delete(r.drain(item)...)
 		}
 	},
 	"answers for each change": func(r *rig) {
 		entries := r.drain(r.addMany(3)...)
-		stale, unknown := settling(entries[1]), settling(entries[0])
+		stale, unknown := deleting(entries[1]), deleting(entries[0])
 		stale.Token++
 		unknown.ID = r.newID()
 		require.Equal(r, []bool{true, false, false, true},
-			r.swap(settling(entries[0]), stale, unknown, moving(entries[2], r.now)))
-		require.Equal(r, []bool{false}, r.on(r.newID()).swap(settling(entries[1])))
+			r.swap(deleting(entries[0]), stale, unknown, moving(entries[2], r.now)))
+		require.Equal(r, []bool{false}, r.on(r.newID()).swap(deleting(entries[1])))
 		r.requireState(entries[1].State, r.get(entries[1].ID).State)
 		require.Empty(r, r.swap())
 	},
 	"applies one of two equal changes in a call": func(r *rig) {
 		for _, key := range []string{"", "k"} {
 			entry := r.drain(r.add(keyed(key)))[0]
-			require.ElementsMatch(r, []bool{true, false}, r.swap(settling(entry), settling(entry)))
+			require.ElementsMatch(r, []bool{true, false}, r.swap(deleting(entry), deleting(entry)))
 		}
 	},
 	"a token outlasts its lease until the next claim": func(r *rig) {
@@ -197,9 +197,9 @@ var swapCases = cases{
 			first := r.drain(item)[0]
 			r.pass(lease)
 			second := r.drain(item)[0]
-			require.Equal(r, []bool{false}, r.swap(settling(first)))
+			require.Equal(r, []bool{false}, r.swap(deleting(first)))
 			r.pass(lease)
-			r.settle(second)
+			r.delete(second)
 		}
 	},
 	"cancels what was never claimed": func(r *rig) {
@@ -213,7 +213,7 @@ var swapCases = cases{
 		for _, entry := range entries {
 			require.Nil(r, r.find(entry.Ref))
 			require.Equal(r, []bool{false}, r.swap(moving(entry, r.now)))
-			require.Equal(r, []bool{false}, r.swap(settling(entry)))
+			require.Equal(r, []bool{false}, r.swap(deleting(entry)))
 		}
 	},
 	"exactly one racing change wins": func(r *rig) {
@@ -222,7 +222,7 @@ var swapCases = cases{
 			won := make([]bool, 6)
 			r.race(len(won), func(i int) error {
 				change := moving(entry, r.now.Add(time.Hour))
-				change.Settle, change.State.Token = i%2 == 0, entry.Token+uint64(i)+1
+				change.Delete, change.State.Token = i%2 == 0, entry.Token+uint64(i)+1
 				applied, err := r.store.Swap(r.Context(), r.now, r.lane, []store.Change{change})
 				won[i] = slices.Contains(applied, true)
 				return err

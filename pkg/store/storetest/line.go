@@ -27,12 +27,12 @@ var lineCases = cases{
 	"leaves in order, to one holder": func(r *rig) {
 		items := r.addMany(6, keyed("k"))
 		first := r.drainRun(store.Claim{MaxPerKey: 1}, items[0])
-		r.settle(first...)
+		r.delete(first...)
 		run := r.drainRun(store.Claim{Max: 3}, items[1:4]...)
-		r.settle(run[0], run[2])
+		r.delete(run[0], run[2])
 		r.drain()
-		r.settle(run[1])
-		r.settle(r.drainRun(store.Claim{}, items[4:]...)...)
+		r.delete(run[1])
+		r.delete(r.drainRun(store.Claim{}, items[4:]...)...)
 		r.drainRun(store.Claim{}, r.add(keyed("k")))
 	},
 	"goes by offset, then ID": func(r *rig) {
@@ -54,11 +54,11 @@ var lineCases = cases{
 		}
 	},
 	"tells keys apart that look alike": func(r *rig) {
-		var heads []store.Item
+		var leaders []store.Item
 		for _, key := range []string{"a", "a#", "a#0", "a/", "A", "a a", "ключ", strings.Repeat("k", 256)} {
-			heads = append(heads, r.addMany(2, keyed(key))[0])
+			leaders = append(leaders, r.addMany(2, keyed(key))[0])
 		}
-		r.drainBy(store.Claim{MaxPerKey: 1}, heads...)
+		r.drainBy(store.Claim{MaxPerKey: 1}, leaders...)
 	},
 	"a held line holds up no other": func(r *rig) {
 		r.drainRun(store.Claim{MaxPerKey: 1}, r.addMany(40, keyed("busy"))[0])
@@ -83,15 +83,15 @@ var lineCases = cases{
 	},
 	"a delayed entry holds up those behind it only": func(r *rig) {
 		first, delayed, last := r.add(keyed("k")), r.add(keyed("k"), dueIn(time.Hour)), r.add(keyed("k"))
-		r.settle(r.drainRun(store.Claim{}, first)...)
+		r.delete(r.drainRun(store.Claim{}, first)...)
 		r.drain()
 		r.pass(time.Hour)
 		r.drainRun(store.Claim{}, delayed, last)
 	},
-	"cancelling a delayed head frees the rest": func(r *rig) {
-		head, next := r.add(keyed("k"), dueIn(time.Hour)), r.add(keyed("k"))
+	"cancelling a delayed leader frees the rest": func(r *rig) {
+		leader, next := r.add(keyed("k"), dueIn(time.Hour)), r.add(keyed("k"))
 		r.drain()
-		r.apply(cancelling(head))
+		r.apply(cancelling(leader))
 		r.drainRun(store.Claim{}, next)
 	},
 	"an expired entry holds up nothing": func(r *rig) {
@@ -107,16 +107,16 @@ var lineCases = cases{
 		run := r.drainRun(store.Claim{Max: 2}, items[:2]...)
 		ahead := r.add(keyed("k"), atOffset(1))
 		r.drain()
-		r.settle(run[0])
+		r.delete(run[0])
 		r.drain()
-		r.settle(run[1])
+		r.delete(run[1])
 		r.drainRun(store.Claim{}, ahead, items[2])
 	},
 	"has its first entry's priority": func(r *rig) {
 		low, high := r.add(keyed("k"), priority(9)), r.add(keyed("k"), priority(2))
 		only := func(p uint8) store.Claim { return store.Claim{Selection: store.Selection{Priority: p}, MaxPerKey: 1} }
 		r.drainBy(only(2))
-		r.settle(r.drainBy(only(9), low)...)
+		r.delete(r.drainBy(only(9), low)...)
 		r.drainBy(only(9))
 		r.drainBy(only(2), high)
 	},
@@ -134,7 +134,7 @@ var lineCases = cases{
 		overlapping.Max = 1
 		held := r.drainRun(overlapping, items[0])
 		r.drainBy(mine)
-		r.settle(held...)
+		r.delete(held...)
 		r.drainRun(store.Claim{Max: 1}, items[1])
 		r.drainBy(mine)
 		r.pass(lease)
@@ -151,11 +151,11 @@ var lineCases = cases{
 		}
 		claim := among(keys...)
 		claim.Max = 1
-		for turn := 0; len(waiting) > 0; turn++ {
-			require.Less(r, turn, 200, "these keys starve: %v", waiting)
+		for round := 0; len(waiting) > 0; round++ {
+			require.Less(r, round, 200, "these keys starve: %v", waiting)
 			r.pass(tick)
 			entry := r.claimSome(claim)[0]
-			r.settle(entry)
+			r.delete(entry)
 			if delete(waiting, entry.Key); entry.Key == "busy" {
 				r.add(keyed("busy"))
 			}

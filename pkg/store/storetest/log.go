@@ -90,7 +90,7 @@ var logCases = cases{
 		r.addMany(3, logOnly, keyed("k"))
 		item := r.add(keyed("k"), alsoTo(other), loggedFor(lifetime))
 		require.Equal(r, int64(3), item.Offset)
-		r.settle(r.drainRun(store.Claim{}, item)...)
+		r.delete(r.drainRun(store.Claim{}, item)...)
 		r.on(other).drainRun(store.Claim{}, item)
 		r.requireNextOffset("k", 4)
 	},

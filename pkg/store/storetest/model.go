@@ -35,8 +35,8 @@ type step struct {
 var steps = rapid.Custom(func(t *rapid.T) step {
 	// Repeats weight the choice, as does rapid's liking for early elements.
 	actions := []func(*history, step){
-		(*history).append, (*history).claim, (*history).settle, (*history).wait, (*history).move, (*history).claim,
-		(*history).settle, (*history).append, (*history).repeat, (*history).inspect, (*history).insert, (*history).retain,
+		(*history).append, (*history).claim, (*history).delete, (*history).wait, (*history).move, (*history).claim,
+		(*history).delete, (*history).append, (*history).repeat, (*history).inspect, (*history).insert, (*history).retain,
 	}
 	return step{
 		action:   rapid.SampledFrom(actions).Draw(t, "action"),
@@ -178,11 +178,11 @@ func (h *history) change(change store.Change) {
 	require.Equal(h, []bool{h.want.swap(change)}, h.swap(change), "%+v", change)
 }
 
-func (h *history) settle(s step) {
+func (h *history) delete(s step) {
 	if s.count == 4 && len(h.appended) > 0 {
 		h.change(cancelling(recent(h.appended, s)))
 	} else if len(h.leases) > 0 {
-		h.change(settling(recent(h.leases, s)))
+		h.change(deleting(recent(h.leases, s)))
 	}
 }
 
@@ -206,7 +206,7 @@ func (h *history) inspect(s step) {
 	}
 }
 
-// finish checks that nothing is stalled: whatever is left can be claimed and settled.
+// finish checks that nothing is stalled: whatever is left can be claimed and deleted.
 func (h *history) finish() {
 	h.wait(step{delay: 3 * lease})
 	for len(h.want.entries) > 0 {
@@ -214,7 +214,7 @@ func (h *history) finish() {
 		h.claim(step{count: 100})
 		require.Greater(h, len(h.leases), before)
 		for _, entry := range h.leases[before:] {
-			h.change(settling(entry))
+			h.change(deleting(entry))
 		}
 	}
 	h.inspect(step{count: 1})

@@ -48,7 +48,7 @@ func (m *reference) swap(change store.Change) bool {
 	switch {
 	case i < 0 || m.entries[i].Token != change.Token:
 		return false
-	case change.Settle:
+	case change.Delete:
 		m.entries = slices.Delete(m.entries, i, i+1)
 	default:
 		m.entries[i].State = change.State

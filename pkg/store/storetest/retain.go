@@ -59,7 +59,7 @@ var retainCases = cases{
 			r.requireState(entry.State, r.find(entry.Ref).State)
 			r.requirePayload(entry.Payload, seen[slices.IndexFunc(seen, func(e store.Entry) bool { return e.ID == entry.ID })].Payload)
 		}
-		r.settle(leased...)
+		r.delete(leased...)
 		for _, entry := range r.drain(waiting...) {
 			r.requireTime(later, entry.Expires)
 		}

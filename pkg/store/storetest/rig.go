@@ -204,13 +204,13 @@ func (r *rig) swap(changes ...store.Change) []bool {
 	return applied
 }
 
-func settling(e store.Entry) store.Change {
-	return store.Change{Ref: e.Ref, Token: e.Token, Settle: true}
+func deleting(e store.Entry) store.Change {
+	return store.Change{Ref: e.Ref, Token: e.Token, Delete: true}
 }
 
-// cancelling settles an item that was never claimed.
+// cancelling deletes an item that was never claimed.
 func cancelling(i store.Item) store.Change {
-	return store.Change{Ref: refOf(i), Token: i.Targets[0].State.Token, Settle: true}
+	return store.Change{Ref: refOf(i), Token: i.Targets[0].State.Token, Delete: true}
 }
 
 // moving gives an entry another due time and token.
@@ -225,9 +225,9 @@ func (r *rig) apply(changes ...store.Change) {
 	require.NotContains(r, r.swap(changes...), false)
 }
 
-func (r *rig) settle(entries ...store.Entry) {
+func (r *rig) delete(entries ...store.Entry) {
 	r.Helper()
-	r.apply(mapped(entries, settling)...)
+	r.apply(mapped(entries, deleting)...)
 }
 
 // get returns an entry without a key.

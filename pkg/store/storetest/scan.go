@@ -17,8 +17,8 @@ func pages[T any](r *rig, page store.Page, size func(T) int, read func(store.Pag
 	if page.Limit == 0 {
 		page.Limit = 1000
 	}
-	for turn := 0; turn == 0 || page.Cursor != ""; turn++ {
-		require.Less(r, turn, 1000, "the pages do not end")
+	for round := 0; round == 0 || page.Cursor != ""; round++ {
+		require.Less(r, round, 1000, "the pages do not end")
 		got, next, err := read(page)
 		require.NoError(r, err)
 		require.LessOrEqual(r, len(got), page.Limit)
@@ -105,7 +105,7 @@ var scanCases = cases{
 			item := r.add(keyed(key))
 			entry := r.drain(item)[0]
 			r.requireState(entry.State, r.requireScan(store.Scan{}, item)[0].State)
-			r.settle(entry)
+			r.delete(entry)
 		}
 	},
 	"starts with what a claim would take": func(r *rig) {
@@ -156,7 +156,7 @@ var countCases = cases{
 		r.requireCounts(model.Counts{Active: 2, Inactive: 1, Delayed: 3, Oldest: began})
 		r.pass(lease)
 		r.requireCounts(model.Counts{Active: 3, Delayed: 3, Oldest: began})
-		r.settle(leased...)
+		r.delete(leased...)
 		r.pass(time.Hour)
 		r.requireCounts(model.Counts{Active: 5, Oldest: began.Add(time.Second)})
 	},
@@ -176,7 +176,7 @@ var countCases = cases{
 		r.requireCounts(model.Counts{Expired: 3})
 	},
 	"counts what has expired once, whoever meets it first": func(r *rig) {
-		r.settle(r.drain(r.add(expiringIn(time.Minute)))...)
+		r.delete(r.drain(r.add(expiringIn(time.Minute)))...)
 		for round := range int64(2) {
 			r.addMany(3, expiringIn(time.Minute))
 			r.add(keyed("k"), expiringIn(time.Minute))

@@ -88,7 +88,7 @@ var waitCases = cases{
 			r.requireNextDue(store.Selection{}, r.now.Add(-time.Second))
 			entries := r.drain(item)
 			r.requireNextDue(store.Selection{}, r.now.Add(lease))
-			r.settle(entries...)
+			r.delete(entries...)
 			r.requireNextDue(store.Selection{}, store.Never)
 		}
 	},
@@ -123,8 +123,8 @@ var waitCases = cases{
 		r.requireWoken(1, store.Claim{}, func() { r.apply(moving(entry, r.now)) })
 	},
 	"wakes when a selected line is freed": func(r *rig) {
-		head := r.drainRun(store.Claim{Max: 1}, r.addMany(2, keyed("k"))[0])
-		r.requireWoken(1, among("k", "z"), func() { r.settle(head...) })
+		leader := r.drainRun(store.Claim{Max: 1}, r.addMany(2, keyed("k"))[0])
+		r.requireWoken(1, among("k", "z"), func() { r.delete(leader...) })
 	},
 	"ends with its context": func(r *rig) {
 		ctx, cancel := context.WithTimeout(r.Context(), moment)

@@ -8,12 +8,12 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-// survivorsPerMilli paces sweeps: one that passes over n live values rests n/10 ms.
+// survivorsPerMilli paces cleanings: one that passes over n live values rests n/10 ms.
 const survivorsPerMilli = 10
 
-// sweep is the janitor's knowledge of one section. There is no expiry index, which would cost every
+// cleaning is the janitor's knowledge of one section. There is no expiry index, which would cost every
 // message two writes. Instead a section is walked once its first expiry has come, and then rests.
-type sweep struct {
+type cleaning struct {
 	// firstExpiry covers what the current walk has kept and what was added since it began.
 	firstExpiry millis
 	parkedUntil millis // likewise
@@ -22,15 +22,15 @@ type sweep struct {
 	restUntil   millis
 }
 
-func (s *sweep) begin() { *s = sweep{firstExpiry: never} }
+func (s *cleaning) begin() { *s = cleaning{firstExpiry: never} }
 
-func (s *sweep) keep(expires millis) {
+func (s *cleaning) keep(expires millis) {
 	s.firstExpiry, s.lastExpiry = min(s.firstExpiry, expires), max(s.lastExpiry, expires)
 	s.survivors++
 }
 
 // finish sets a rest that keeps the walks' cost low, or the garbage to about an eighth of what lives.
-func (s *sweep) finish(horizon millis) {
+func (s *cleaning) finish(horizon millis) {
 	s.restUntil = horizon + min(s.survivors/survivorsPerMilli, (s.lastExpiry-horizon)/8)
 }
 
@@ -41,7 +41,7 @@ func expiryOf(value []byte) (millis, error) {
 	return expires, d.err
 }
 
-// urgent reports whether a section must be swept whatever has expired: it was dropped, or the clock
+// urgent reports whether a section must be cleaned whatever has expired: it was dropped, or the clock
 // has come back to before the expiry of a parked entry.
 func (t *totals) urgent(p perishable, now millis) bool {
 	return t.dropped || p == perishableEntries && now < t.parkedUntil
@@ -54,7 +54,7 @@ func (s *Store) Drop(ctx context.Context, id model.ID) error {
 		err := e.withLane(e.clock.latest.Load(), id, func(t *tx, l *lane) error {
 			t.reports, l.totals.dropped = true, true
 			for p := range perishables {
-				next, err := t.sweepStep(l, p, perishableSections[p].prefix(id, 0))
+				next, err := t.cleanStep(l, p, perishableSections[p].prefix(id, 0))
 				if err != nil {
 					return err
 				}
@@ -80,7 +80,7 @@ func (s *Store) Drop(ctx context.Context, id model.ID) error {
 	})
 }
 
-func (e *engine) sweepLane(id model.ID) error {
+func (e *engine) cleanLane(id model.ID) error {
 	l := e.pin(id)
 	defer l.unpin()
 	step := func(change func(*tx) error) error {
@@ -94,17 +94,17 @@ func (e *engine) sweepLane(id model.ID) error {
 		return err
 	}
 	for p := range perishables {
-		if err := sweepSection(l, p, step); err != nil {
+		if err := cleanSection(l, p, step); err != nil {
 			return err
 		}
 	}
 	return step(func(*tx) error { l.totals.dropped = l.totals.dropped && !dropped; return nil })
 }
 
-// sweepSection walks a section if it is time to, in steps between which the lane is unlocked.
-func sweepSection(l *lane, p perishable, step func(func(*tx) error) error) error {
+// cleanSection walks a section if it is time to, in steps between which the lane is unlocked.
+func cleanSection(l *lane, p perishable, step func(func(*tx) error) error) error {
 	var next []byte
-	s := &l.sweeps[p]
+	s := &l.cleanings[p]
 	err := step(func(t *tx) error {
 		if l.totals.urgent(p, t.now) || max(l.totals.firstExpiry[p], s.restUntil) <= t.horizon() {
 			s.begin()
@@ -114,7 +114,7 @@ func sweepSection(l *lane, p perishable, step func(func(*tx) error) error) error
 	})
 	for next != nil && err == nil {
 		err = step(func(t *tx) (err error) {
-			if next, err = t.sweepStep(l, p, next); next == nil && err == nil {
+			if next, err = t.cleanStep(l, p, next); next == nil && err == nil {
 				s.finish(t.horizon())
 				l.totals.firstExpiry[p] = s.firstExpiry
 				if p == perishableEntries {
@@ -127,8 +127,8 @@ func sweepSection(l *lane, p perishable, step func(func(*tx) error) error) error
 	return err
 }
 
-// sweepStep clears a section from a key on, and returns the key to go on from, or nil at the end.
-func (t *tx) sweepStep(l *lane, p perishable, from []byte) (next []byte, err error) {
+// cleanStep clears a section from a key on, and returns the key to go on from, or nil at the end.
+func (t *tx) cleanStep(l *lane, p perishable, from []byte) (next []byte, err error) {
 	horizon, seen := t.horizon(), 0
 	if l.totals.dropped {
 		horizon = never
@@ -144,7 +144,7 @@ func (t *tx) sweepStep(l *lane, p perishable, from []byte) (next []byte, err err
 		if expires <= horizon {
 			return true, t.destroy(l, p, key, value)
 		}
-		l.sweeps[p].keep(expires)
+		l.cleanings[p].keep(expires)
 		if p == perishableEntries && expires <= l.totals.parkedUntil {
 			return true, t.unpark(l, key, value)
 		}
@@ -185,18 +185,18 @@ func (t *tx) unpark(l *lane, key, value []byte) error {
 	return t.restate(l, e, e.state())
 }
 
-func (e *engine) sweepCatalog() error {
+func (e *engine) cleanCatalog() error {
 	c, horizon := &e.catalog, e.horizon()
 	c.mu.Lock()
-	due := max(c.sweep.firstExpiry, c.sweep.restUntil) <= horizon
+	due := max(c.cleaning.firstExpiry, c.cleaning.restUntil) <= horizon
 	if due {
-		c.sweep.begin()
+		c.cleaning.begin()
 	}
 	c.mu.Unlock()
 	if !due {
 		return nil
 	}
-	var kept sweep
+	var kept cleaning
 	kept.begin()
 	_, err := walk(e.db, []byte{spaceCatalog}, []byte{spaceCatalog + 1}, func(key, value []byte) (bool, error) {
 		expires, err := expiryOf(value)
@@ -208,11 +208,11 @@ func (e *engine) sweepCatalog() error {
 		return !e.stopping(), err
 	})
 	if kept.finish(horizon); err != nil {
-		kept = sweep{}
+		kept = cleaning{}
 	}
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	c.sweep.firstExpiry, c.sweep.restUntil = min(c.sweep.firstExpiry, kept.firstExpiry), kept.restUntil
+	c.cleaning.firstExpiry, c.cleaning.restUntil = min(c.cleaning.firstExpiry, kept.firstExpiry), kept.restUntil
 	return err
 }
 
