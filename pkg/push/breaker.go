@@ -115,7 +115,8 @@ func (b *breaker) count(a *attempt, open int) {
 		return
 	}
 	var verdict error
-	switch failure := a.push.Failure; {
+	failure := a.push.Failure
+	switch {
 	case failure == nil:
 	case failure.Fault == transport.Permanent && failure.Status != 0 && !b.probeAt.IsZero():
 		// Only an endpoint that works can tell that a message is beyond hope.

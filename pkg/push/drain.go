@@ -43,6 +43,8 @@ type progress struct {
 	Pace pace `json:"p"`
 	// RateEmpty is flow.emptyAt.
 	RateEmpty int64 `json:"r,omitempty"`
+	// UntriedNext gives untried messages the next claim, so that retries cannot use up a cap.
+	UntriedNext bool `json:"u,omitempty"`
 	// ExpireAt is when a halted backlog is next searched for what has expired.
 	ExpireAt int64 `json:"e,omitempty"`
 }
@@ -67,8 +69,6 @@ type drainer struct {
 	active time.Time
 	// worked says that the turn has claimed something.
 	worked bool
-	// untriedNext gives untried messages the next claim, so that retries cannot use up the rate.
-	untriedNext bool
 }
 
 // Drain is the agenda.Handler of TaskKind: it pushes what is due in one subscription's backlog.
@@ -98,7 +98,7 @@ func (s *Shift) Drain(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, e
 		outcome, err = d.outcome(ctx, last)
 	}
 	outcome.Worked = d.worked
-	outcome.Progress, _ = json.Marshal(d.progress) // it holds only numbers
+	outcome.Progress, _ = json.Marshal(d.progress) // cannot fail
 	return outcome, err
 }
 
@@ -151,7 +151,7 @@ func (d *drainer) run(ctx context.Context) (obstacle, error) {
 		if err != nil || d.sub == nil {
 			return obstacle{}, err
 		}
-		d.untriedNext = d.untriedNext || first && d.status.Trial
+		d.progress.UntriedNext = d.progress.UntriedNext || first && d.status.Trial
 		met, err := d.step(ctx)
 		if err != nil {
 			return met, err

@@ -144,6 +144,18 @@ func TestOnePushAMinuteIsOnTimeAndAResumeDoesNotHurryIt(t *testing.T) {
 	})
 }
 
+func TestRetriesDoNotKeepTheOnlyPlaceFromUntriedMessages(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		receiver := w.receiver("hook", func(w http.ResponseWriter, _ request) {
+			time.Sleep(10 * time.Second)
+			w.WriteHeader(http.StatusInternalServerError)
+		}, concurrency(1), gaps(100, time.Second))
+		w.publish(numbered(0, 5)...)
+		pass(95 * time.Second)
+		assert.Contains(t, receiver.bodies(), "4")
+	})
+}
+
 func TestThousandLongJobsRunAtOnceAndOnlyOnce(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		var open gauge

@@ -67,6 +67,11 @@ func (d *drainer) chooseProbe(ctx context.Context, untried lane.Selection) (*lan
 	return d.backlog.LastUntried(ctx, oldest, oldest.Add(rand.N(span)+time.Millisecond), wanted) //nolint:gosec // as above
 }
 
+// onTrial reports whether the message waited for the breaker that has just closed.
+func (d *drainer) onTrial(e *lane.Entry) bool {
+	return d.status.Trial && !e.Message.Due.After(d.status.Closed)
+}
+
 // endTrial notes that every message which waited for the breaker has been tried.
 func (d *drainer) endTrial(ctx context.Context) error {
 	if !d.status.Trial {

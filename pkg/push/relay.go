@@ -72,7 +72,7 @@ func (p *Pusher) Relay(ctx context.Context, records []Record) []error {
 	relaying.Wait()
 	for _, part := range parcels {
 		for n, i := range part.records {
-			if a := part.attempts[n]; part.err != nil && !a.delivered() {
+			if part.err != nil && !part.attempts[n].delivered() {
 				failures[i] = errors.Join(failures[i], part.err)
 			}
 		}

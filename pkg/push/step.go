@@ -40,10 +40,10 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 	defer func() { d.scheduler.give(places) }()
 	want.Max = min(want.Max, max(places.places/current.cost, 1))
 	want.MaxBytes = min(places.places*d.scheduler.placeBytes, model.MaxBytesBack)
-	fairTurn := d.untriedNext
+	untriedOnly := d.progress.UntriedNext
 	claimed, err := d.launch(ctx, want, &places)
 	d.worked = d.worked || claimed > 0
-	if err != nil || claimed > 0 || fairTurn {
+	if err != nil || claimed > 0 || untriedOnly {
 		return obstacle{}, err
 	}
 	return obstacle{kind: empty, until: store.Never, from: want.Selection}, nil
@@ -51,7 +51,7 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 
 // ifDue calls ask if the backlog has work, and returns the obstacle that follows either way.
 func (d *drainer) ifDue(ctx context.Context, from lane.Selection, ask func()) (obstacle, error) {
-	d.untriedNext = false
+	d.progress.UntriedNext = false
 	from.Priority = 0
 	next, err := d.backlog.NextDue(ctx, from)
 	if err != nil || next.After(d.now()) {
@@ -90,7 +90,7 @@ func (d *drainer) plan(current load) (lane.Want, obstacle) {
 	if d.sub.MaxConcurrency == 0 && d.sub.Type != model.QueueEndpoint {
 		retries = (most+1)/2 - current.retries
 	}
-	if d.untriedNext || retries <= 0 {
+	if d.progress.UntriedNext || retries <= 0 {
 		want.Priority = lane.UntriedPriority
 	} else {
 		want.Max = min(want.Max, retries)
@@ -132,7 +132,8 @@ func (d *drainer) launch(ctx context.Context, want lane.Want, places *ticket) (c
 		claim = d.claimProbe
 	}
 	entries, claimed, err := claim(ctx, want)
-	d.untriedNext = len(entries) > 0 && (d.status.Trial || entries[0].Attempts > 0 && claimed == want.Max)
+	full := claimed == want.Max || lane.Size(entries) > want.MaxBytes/2
+	d.progress.UntriedNext = len(entries) > 0 && (d.onTrial(&entries[0]) || entries[0].Attempts > 0 && full)
 	if err != nil || len(entries) == 0 {
 		return claimed, err
 	}
@@ -175,7 +176,7 @@ func (d *drainer) startClaimed(ctx context.Context, entries []lane.Entry, places
 	for i, cost := range costs {
 		a := newAttempt(entries[i])
 		a.to, a.places, a.breaker = d.destination, places.split(cost), counting
-		a.onTrial = d.status.Trial && !a.Message.Due.After(d.status.Closed)
+		a.onTrial = d.onTrial(&a.Entry)
 		batch[i] = a
 	}
 	d.flow.begin(batch, until)

@@ -166,13 +166,13 @@ func (s *Server) Wait(ctx context.Context) (err error) {
 	return err
 }
 
-// finishLongPushes keeps the doors open while requests that may take minutes end.
+// finishLongPushes begins no more pushes, and keeps the doors open while those that may take minutes end.
 func (s *Server) finishLongPushes() {
+	s.stopWork()
 	open := s.Broker.Pusher.LongRequests()
 	if open == 0 {
 		return
 	}
-	s.stopWork()
 	s.log.Info("waiting for long pushes to end; messages are still accepted", "requests", open)
 	for s.Broker.Pusher.LongRequests() > 0 {
 		time.Sleep(100 * time.Millisecond)

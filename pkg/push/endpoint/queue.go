@@ -39,7 +39,8 @@ func Enqueued(queue *model.Queue, sub *model.Subscription, message *model.Messag
 	if err != nil {
 		return admitted, err
 	}
-	if admitted.Body = render(sub, message); len(admitted.Body) > model.MaxBodyLimit {
+	admitted.Body = render(sub, message)
+	if len(admitted.Body) > model.MaxBodyLimit {
 		return admitted, model.Errorf(model.TooLarge, "in the format %s the message has %d bytes; no queue takes more than %d",
 			sub.Format, len(admitted.Body), model.MaxBodyLimit)
 	}
