@@ -25,7 +25,7 @@ type bench struct {
 	elasticMQ                  string
 	doors                      []door
 	duration, steady           time.Duration
-	clients, backlog           int
+	clients, backlog, topics   int
 
 	figures map[string]float64
 }
@@ -50,6 +50,7 @@ func run() (err error) {
 	flag.DurationVar(&b.steady, "steady", 10*time.Minute, "the length of the row steady")
 	flag.IntVar(&b.clients, "clients", 32, "concurrent clients")
 	flag.IntVar(&b.backlog, "backlog", 2_000_000, "messages in the row backlog")
+	flag.IntVar(&b.topics, "topics", 10_000, "topics in the row crowd, with ten subscriptions each")
 	doorNames := flag.String("doors", "mns,json,rocketmq", "kurir's doors")
 	names := flag.String("rows", strings.Join(usualRows, ","), "all, or any of "+strings.Join(allRows, ","))
 	flag.Parse()
@@ -61,7 +62,7 @@ func run() (err error) {
 	if b.doors, err = choose("door", *doorNames, doors); err != nil {
 		return err
 	}
-	if min(b.clients, b.backlog) < 1 || min(b.duration, b.steady) <= 0 {
+	if min(b.clients, b.backlog, b.topics) < 1 || min(b.duration, b.steady) <= 0 {
 		return errors.New("counts and durations must be above zero")
 	}
 	if b.dir, err = os.MkdirTemp(b.dir, "bench-"); err != nil {

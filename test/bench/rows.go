@@ -8,7 +8,7 @@ import (
 
 var (
 	usualRows = []string{"single", "batch", "webhook", "rsa", "fanout", "lite", "latency", "grpc", "keys"}
-	allRows   = slices.Concat(usualRows, []string{"wide", "backlog", "steady"})
+	allRows   = slices.Concat(usualRows, []string{"wide", "backlog", "steady", "hanging", "crowd", "envelopes"})
 )
 
 // rows holds the work, the peers and the targets.
@@ -66,6 +66,14 @@ var rows = map[string]func(*bench) error{
 			err = errors.Join(err, b.withKurir(b.doors[0], func(s *server) error { return b.deepBacklog(s, state) }))
 		}
 		return err
+	},
+	"hanging": func(b *bench) error { return b.withKurir(doors["json"], b.besideHanging) },
+	"crowd":   func(b *bench) error { return b.withKurir(doors["json"], b.inACrowd) },
+	"envelopes": func(b *bench) error {
+		return errors.Join(
+			b.withKurir(doors["json"], func(s *server) error { return largeFanOut(s, "queue", 64<<10, 100) }),
+			b.withKurir(doors["json"], func(s *server) error { return largeFanOut(s, "http", 3<<20, 2) }),
+		)
 	},
 	"steady": func(b *bench) error { return b.withKurir(b.doors[0], b.steadyLoad) },
 }

@@ -63,7 +63,7 @@ func (s *server) start() error {
 			_ = json.Unmarshal(lines.Bytes(), &record) // attributes that are not text are not needed
 			if record["msg"] == "ready" {
 				ready <- record
-			} else if record["level"] != "INFO" {
+			} else if record["level"] != "INFO" && !strings.HasPrefix(record["msg"], "the breaker opened") {
 				fmt.Fprintln(os.Stderr, lines.Text())
 			}
 		}
