@@ -46,6 +46,11 @@ Parameters:
     Description: Let pushes go out through Amazon SNS, for SMS and mobile subscriptions.
     Default: "false"
     AllowedValues: ["true", "false"]
+  PushArns:
+    Type: String
+    Description: Lambda functions and SQS queues that pushes may go to, as ARNs separated by commas. A * matches anything.
+    Default: ""
+    AllowedPattern: ^$|^arn:[^:,\s]+:(lambda|sqs):[^,\s]+(,arn:[^:,\s]+:(lambda|sqs):[^,\s]+)*$
   PointInTimeRecovery:
     Type: String
     Description: Keep 35 days of backups of the tables, billed by their size.
@@ -75,6 +80,7 @@ Conditions:
   InVpc: !And [!Not [!Equals [!Ref SubnetIds, ""]], !Not [!Equals [!Ref SecurityGroupIds, ""]]]
   HasSettings: !Not [!Equals [!Ref SettingsSecretArn, ""]]
   UsesSns: !Equals [!Ref AllowSns, "true"]
+  PushesToArns: !Not [!Equals [!Ref PushArns, ""]]
   MailsAlarms: !Not [!Equals [!Ref AlarmEmail, ""]]
   HasDashboard: !Equals [!Ref Dashboard, "true"]
 
@@ -89,6 +95,7 @@ Globals:
       Variables:
         KURIR_TABLE_PREFIX: !Ref AWS::StackName
         KURIR_ALLOW_ENDPOINTS: !Ref AllowEndpoints
+        KURIR_PUSH_ARNS: !Ref PushArns
         KURIR_ALLOW_SUBSCRIBER_ENDPOINTS: !Ref AllowSubscriberEndpoints
         # `sam local` fills in only the variables that are declared.
         KURIR_DYNAMODB_ENDPOINT: ""
@@ -408,6 +415,10 @@ Resources:
               - !If
                 - HasSettings
                 - { Effect: Allow, Action: "secretsmanager:GetSecretValue", Resource: !Ref SettingsSecretArn }
+                - !Ref AWS::NoValue
+              - !If
+                - PushesToArns
+                - { Effect: Allow, Action: ["lambda:InvokeFunction", "sqs:SendMessage"], Resource: !Split [",", !Ref PushArns] }
                 - !Ref AWS::NoValue
               - !If
                 - UsesSns

@@ -10,6 +10,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
+	"github.com/kurir-mq/kurir/pkg/push/transport/amazon"
 	"github.com/kurir-mq/kurir/pkg/push/transport/smtp"
 	"github.com/kurir-mq/kurir/pkg/push/transport/sns"
 )
@@ -37,6 +38,17 @@ func (s *Settings) addProviders(ctx context.Context, options *push.Options, root
 	}
 	if options.Mobile.Sender, err = s.provider(ctx, s.MobileProvider); err != nil {
 		return fmt.Errorf("--mobile-provider: %w", err)
+	}
+	if len(s.PushARNs) == 0 {
+		return nil
+	}
+	cloud, err := config.LoadDefaultConfig(ctx)
+	if err != nil {
+		return fmt.Errorf("read the AWS configuration: %w", err)
+	}
+	options.AWS.Accounts = append([]string{rootAccount}, s.ARNAccounts...)
+	if options.AWS.Sender, err = amazon.New(cloud, s.PushARNs); err != nil {
+		return fmt.Errorf("--push-arns: %w", err)
 	}
 	return nil
 }

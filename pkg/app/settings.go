@@ -37,6 +37,8 @@ type Settings struct {
 	MailAccounts   Words  `name:"mail-accounts" env:"KURIR_MAIL_ACCOUNTS" placeholder:"ID,..." help:"Accounts that may send mail besides the root account, or * for all."`
 	SMSAccounts    Words  `name:"sms-accounts" env:"KURIR_SMS_ACCOUNTS" placeholder:"ID,..." help:"The same for SMS."`
 	MobileAccounts Words  `name:"mobile-accounts" env:"KURIR_MOBILE_ACCOUNTS" placeholder:"ID,..." help:"The same for mobile pushes."`
+	PushARNs       Words  `name:"push-arns" env:"KURIR_PUSH_ARNS" placeholder:"ARN,..." help:"The Lambda functions and SQS queues that pushes may go to. A * matches anything."`
+	ARNAccounts    Words  `name:"arn-accounts" env:"KURIR_ARN_ACCOUNTS" placeholder:"ID,..." help:"Accounts that may push to those besides the root account, or * for all."`
 
 	MaxRequests int `name:"max-requests" env:"KURIR_MAX_REQUESTS" default:"1024" help:"Requests served at once for one account; a quarter more are kept for others. Receives and deletes have room of their own."`
 	MaxWaiting  int `name:"max-waiting" env:"KURIR_MAX_WAITING" default:"20000" help:"Receives of one account that may wait at once; a quarter more are kept for others."`

@@ -17,6 +17,8 @@ const (
 	MailEndpoint   EndpointType = "mail"
 	SMSEndpoint    EndpointType = "sms"
 	MobileEndpoint EndpointType = "mobile"
+	LambdaEndpoint EndpointType = "lambda"
+	SQSEndpoint    EndpointType = "sqs"
 )
 
 // Format says how a pushed message is wrapped.

@@ -58,6 +58,7 @@ type Options struct {
 	TLS      *tls.Config
 
 	Mail, SMS, Mobile endpoint.Provider
+	AWS               endpoint.AWS
 
 	// Relayed lists plain HTTP pushes in the log entry, for Relay, instead of appending them to lanes.
 	Relayed bool
@@ -121,7 +122,7 @@ func New(config Config) *Pusher {
 	p.Endpoints = endpoint.New(endpoint.Config{
 		SubscriberGuard: subscriberGuard, SubscriberClient: p.subscriberClient,
 		Lanes: p.lanes, Catalog: p.catalog, Now: p.now, Log: p.log, PublicURL: options.PublicURL, Guard: guard, Client: p.client,
-		Mail: options.Mail, SMS: options.SMS, Mobile: options.Mobile,
+		Mail: options.Mail, SMS: options.SMS, Mobile: options.Mobile, AWS: options.AWS,
 	})
 	if proxy := httpproxy.FromEnvironment(); proxy.HTTPProxy != "" || proxy.HTTPSProxy != "" {
 		p.log.Warn("HTTP_PROXY and HTTPS_PROXY do not apply to pushes: they connect directly, so that their addresses can be checked")

@@ -65,8 +65,8 @@ type TopicStatus struct {
 
 // SubscriptionSettings are what a subscription's owner may change.
 type SubscriptionSettings struct {
-	Endpoint          *string           `json:"endpoint,omitzero" label:"Endpoint" form:"required" flag:"to" doc:"Where pushes go: a URL or, with its type, a queue name, mail address, phone number or AppKey. Needed on creation."`
-	Type              *string           `json:"type,omitzero" label:"Endpoint type" form:"main" enum:"http,queue,mail,sms,mobile" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
+	Endpoint          *string           `json:"endpoint,omitzero" label:"Endpoint" form:"required" flag:"to" doc:"Where pushes go: a URL, the ARN of a Lambda function or SQS queue or, with its type, a queue name, mail address, phone number or AppKey. Needed on creation."`
+	Type              *string           `json:"type,omitzero" label:"Endpoint type" form:"main" enum:"http,queue,mail,sms,mobile,lambda,sqs" doc:"Lets the endpoint be a bare queue name, address, phone number or AppKey."`
 	Format            *string           `json:"format,omitzero" label:"Format" enum:"SIMPLIFIED,JSON,XML" doc:"The envelope. Default SIMPLIFIED, the body alone."`
 	ContentType       *string           `json:"contentType,omitzero" label:"Content type" zero:"the format's" doc:"The Content-Type of a push. Default application/json, unless the format is XML."`
 	Retry             *string           `json:"retry,omitzero" label:"Retry" enum:"EXPONENTIAL_DECAY_RETRY,BACKOFF_RETRY" doc:"Exponential decay, the default, retries 176 times over a day, and backoff 3 times within a minute."`

@@ -82,7 +82,7 @@ func TestDeadEndpointDoesNotSlowAHealthyOne(t *testing.T) {
 			eventually(t, func() bool { return !stack.Streaming() }, "the first failure")
 			beside := medianDelay("beside")
 			t.Logf("from publish to push: %v alone, %v beside the dead endpoint", alone, beside)
-			assert.Less(t, beside, alone+3*time.Second, "a request to the hanging endpoint takes 5 s")
+			assert.Less(t, beside, alone+3*time.Second, "a request to the hanging endpoint takes 15 s")
 			dead.await(t, "first", 2)
 		})
 	}
@@ -179,4 +179,16 @@ func TestBatchesThatLambdaGaveUpOnAreRelayedUnattended(t *testing.T) {
 	for _, body := range []string{"a", "b", "c"} {
 		assert.Len(t, e.times(body), 1)
 	}
+}
+
+func TestFunctionNamedInTheTemplateIsPushedToAndItsErrorIsAFailure(t *testing.T) {
+	t.Parallel()
+	stack, c := deploy(t, lambdatest.Options{Parameters: map[string]string{"PushArns": "arn:aws:lambda:*:*:function:*-relay"}})
+	// The relay serves as the target: it takes an empty batch, and fails on what is no batch.
+	topic := c.topic()
+	c.put(subscription, object{"endpoint": stack.Relay.ARN(), "maxAttempts": 1})
+	require.NoError(t, c.trySend(topic, object{"body": `{"Records": []}`}, object{"body": "no batch"}))
+	status := c.awaitStatus("the dead letter", oneDeadLetter)
+	assert.Zero(t, status.Backlog.Total)
+	assert.Contains(t, stack.Accesses(), lambdatest.Access{Function: "push", Action: "lambda:InvokeFunction", ARN: stack.Relay.ARN()})
 }

@@ -35,7 +35,7 @@ var endpointPrefixes = []struct {
 // address is where a subscription's messages go.
 type address struct {
 	kind model.EndpointType
-	// name is a queue name, mail address, phone number or AppKey, or anonymous.
+	// name is a queue name, mail address, phone number, AppKey or ARN, or anonymous.
 	name string
 	url  *url.URL
 }
@@ -65,11 +65,13 @@ func parse(settings *model.SubscriptionSettings) (to address, err error) {
 		} else {
 			to.name, err = parseAddress(to.kind, to.name)
 		}
+	case model.LambdaEndpoint, model.SQSEndpoint:
+		err = checkARN(to.kind, to.name)
 	case "":
 		err = badEndpoint("the endpoint must start with http://, https://, acs:mns:{region}:{account}:queues/, " +
-			"mail:directmail:, sms:directsms: or push:, unless its type is given")
+			"mail:directmail:, sms:directsms:, push:, arn:aws:lambda: or arn:aws:sqs:, unless its type is given")
 	default:
-		err = badEndpoint("the endpoint type must be http, queue, mail, sms or mobile, not %.32q", to.kind)
+		err = badEndpoint("the endpoint type must be http, queue, mail, sms, mobile, lambda or sqs, not %.32q", to.kind)
 	}
 	return to, err
 }
@@ -83,6 +85,9 @@ func splitEndpoint(text string) (model.EndpointType, string) {
 	// SDKs take the region and account from the server's host name, so neither means anything here.
 	if match := queueEndpoint.FindStringSubmatch(text); match != nil {
 		return model.QueueEndpoint, match[1]
+	}
+	if match := awsService.FindStringSubmatch(text); match != nil {
+		return model.EndpointType(match[1]), text
 	}
 	for _, known := range endpointPrefixes {
 		if starts(known.prefix) {

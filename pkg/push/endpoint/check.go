@@ -25,6 +25,8 @@ func (e *Endpoints) Check(ctx context.Context, topic *model.Topic, sub *model.Su
 			return CheckFit(queue.Name, queue.MaxBytes, topic.MaxBytes)
 		}
 		return err
+	case model.LambdaEndpoint, model.SQSEndpoint:
+		return e.checkAWS(sub, to.name)
 	default:
 		return e.checkProvided(sub, to)
 	}

@@ -32,6 +32,7 @@ type Config struct {
 	SubscriberClient *transport.Client
 
 	Mail, SMS, Mobile Provider
+	AWS               AWS
 }
 
 // Endpoints reaches the endpoints that one server is able and allowed to.
@@ -89,6 +90,8 @@ func (e *Endpoints) NewSender(ctx context.Context, sub *model.Subscription) (Sen
 		return e.newHTTPSender(ctx, sub, to.url)
 	case to.kind == model.QueueEndpoint:
 		return &queueSender{e, sub, to.name}, nil
+	case to.kind == model.LambdaEndpoint || to.kind == model.SQSEndpoint:
+		return &awsSender{e, sub, to.name}, nil
 	default:
 		return &providerSender{e, sub, to.name}, nil
 	}

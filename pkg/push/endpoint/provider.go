@@ -32,7 +32,8 @@ type Provider struct {
 
 // parseAddress returns the plain form of a mail address, phone number or AppKey.
 func parseAddress(kind model.EndpointType, text string) (string, error) {
-	switch text = strings.TrimSpace(text); kind {
+	text = strings.TrimSpace(text)
+	switch kind {
 	case model.MailEndpoint:
 		if address, err := mail.ParseAddress(text); err == nil {
 			return address.Address, nil
@@ -73,11 +74,15 @@ func (e *Endpoints) provider(sub *model.Subscription) (transport.Provider, error
 	if provider.Sender == nil {
 		return nil, model.Errorf(model.InvalidEndpoint, "this server has no %s provider; its operator can set %s", sub.Type, setting)
 	}
-	if !slices.Contains(provider.Accounts, sub.Account) && !slices.Contains(provider.Accounts, EveryAccount) {
+	if !granted(provider.Accounts, sub) {
 		return nil, model.Errorf(model.Forbidden,
 			"the account %s may not use the %s provider; the server's operator can grant it with --%[2]s-accounts", sub.Account, sub.Type)
 	}
 	return provider.Sender, nil
+}
+
+func granted(accounts []string, sub *model.Subscription) bool {
+	return slices.Contains(accounts, sub.Account) || slices.Contains(accounts, EveryAccount)
 }
 
 // providerSender sends one subscription's mail, SMS or mobile pushes.

@@ -42,3 +42,22 @@ type Notice struct {
 	DeviceType  string `json:"deviceType,omitempty"`
 	PushType    string `json:"pushType,omitempty"`
 }
+
+// AWS delivers to Lambda functions and SQS queues.
+type AWS interface {
+	// Reaches reports whether the operator has allowed an ARN.
+	Reaches(arn string) bool
+	// Invoke and Enqueue make one request, before ctx ends. Their errors are as those of Provider.Send.
+	Invoke(ctx context.Context, parcel *Parcel) (Answer, error)
+	Enqueue(ctx context.Context, parcel *Parcel) (Answer, error)
+}
+
+// Parcel is one message for a function or a queue.
+type Parcel struct {
+	ARN  string
+	Body []byte
+	// Facts describe the push. None is empty.
+	Facts map[string]string
+	// Group and ID are for a FIFO queue. ID is the same each time this push is tried.
+	Group, ID string
+}

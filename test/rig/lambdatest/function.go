@@ -231,3 +231,6 @@ func (f *Function) environment() []string {
 	}
 	return append(env, f.stack.options.Env...)
 }
+
+// ARN returns the function's ARN.
+func (f *Function) ARN() string { return f.arn }

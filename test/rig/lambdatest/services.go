@@ -71,7 +71,7 @@ func (s *Stack) serveInvoke(w http.ResponseWriter, r *http.Request) (action, arn
 	event, err := io.ReadAll(r.Body)
 	var f *Function
 	for _, candidate := range s.functions {
-		if candidate.deployed == r.PathValue("name") {
+		if candidate.deployed == r.PathValue("name") || candidate.arn == r.PathValue("name") {
 			f = candidate
 		}
 	}

@@ -3,13 +3,9 @@
 package sns_test
 
 import (
-	"bufio"
 	"encoding/json"
-	"io"
 	"maps"
 	"net/http"
-	"os/exec"
-	"regexp"
 	"slices"
 	"testing"
 	"time"
@@ -25,23 +21,8 @@ import (
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/push/transport/sns"
+	"github.com/kurir-mq/kurir/test/rig/mototest"
 )
-
-func startMoto(t *testing.T) string {
-	server := exec.CommandContext(t.Context(), "../../../../.tools/moto/bin/moto_server", "-H", "127.0.0.1", "-p", "0")
-	output, err := server.StderrPipe()
-	require.NoError(t, err)
-	require.NoError(t, server.Start(), "run make moto")
-	t.Cleanup(func() { _ = server.Wait() })
-	for lines := bufio.NewScanner(output); lines.Scan(); {
-		if location := regexp.MustCompile(`http://127\.0\.0\.1:\d+`).FindString(lines.Text()); location != "" {
-			go func() { _, _ = io.Copy(io.Discard, output) }()
-			return location
-		}
-	}
-	require.FailNow(t, "moto did not start; run make moto")
-	return ""
-}
 
 type motoState struct {
 	SNS struct {
@@ -60,7 +41,7 @@ type motoState struct {
 }
 
 func TestConformanceSMSAndMobilePushesReachMoto(t *testing.T) {
-	ctx, root, moto := t.Context(), brokertest.Root, startMoto(t)
+	ctx, root, moto := t.Context(), brokertest.Root, mototest.Start(t)
 	client := awssns.NewFromConfig(config(moto))
 	app, err := client.CreatePlatformApplication(ctx, &awssns.CreatePlatformApplicationInput{
 		Name: aws.String("shop"), Platform: aws.String("GCM"), Attributes: map[string]string{"PlatformCredential": "test"},
