@@ -4,7 +4,7 @@ CROWD ?= 100000
 UNITS_LOGS := bin/units-lambda.log bin/units-load.log bin/units-crowd.log
 UNITS_LINE := | %-76s | %14s | %-18s | %6s | %-18s |\n
 
-bin/units-lambda.log: UNITS_TESTS = ./test/serverless -run 'AQueuedMessage|PushedFirstTime|FunctionsAreSmall' -bench ColdStart -benchtime 5x
+bin/units-lambda.log: UNITS_TESTS = ./test/serverless -run 'AQueuedMessage|PushedFirstTime|FunctionsAreSmall' -bench ColdStart -benchtime 5x -cycles 50
 bin/units-load.log: UNITS_TESTS = ./pkg/store/dynamo -run 'RarelyCollide|SinglyBy32|OutgrowsOnePartition' -instances 32 -backlog 10000
 bin/units-crowd.log: UNITS_TESTS = ./pkg/store/dynamo -run CostOfAClaimIgnores -crowd $(CROWD)
 

@@ -2,10 +2,13 @@ package cli
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/cli/units"
@@ -73,43 +76,70 @@ func (r *reception) run(ctx context.Context, streams Streams) (taken int, err er
 	if r.follow {
 		r.request.WaitSeconds = followWait
 	}
+	lasting := context.WithoutCancel(ctx)
+	// request.Ack holds the receipts of what has been written, for the next receive to carry.
 	for r.limit == 0 || taken < r.limit {
 		r.request.Max = model.MaxBatch
 		if r.limit > 0 {
 			r.request.Max = min(r.limit-taken, model.MaxBatch)
 		}
 		got, err := r.from.Receive(ctx, r.request)
-		switch {
-		case err != nil && r.follow && ctx.Err() != nil:
-			return taken, nil //nolint:nilerr // an interrupt is how following ends
-		case err != nil, len(got.Messages) == 0 && !r.follow:
-			return taken, err
-		case len(got.Messages) == 0:
-			continue
+		if err != nil {
+			if r.follow && ctx.Err() != nil {
+				err = nil // an interrupt is how following ends
+			}
+			return taken, errors.Join(err, r.ackRest(lasting, true))
 		}
-		if err := r.deliver(context.WithoutCancel(ctx), streams, got.Messages); err != nil {
+		r.request.Ack = nil
+		if err := r.deliver(lasting, streams, got); err != nil {
 			return taken, err
+		}
+		if len(got.Messages) == 0 && !r.follow {
+			return taken, nil
 		}
 		taken += len(got.Messages)
 	}
-	return taken, nil
+	return taken, r.ackRest(lasting, false)
 }
 
-func (r *reception) deliver(ctx context.Context, streams Streams, batch []wire.Message) error {
-	receipts := make([]string, len(batch))
-	for i := range batch {
-		receipts[i] = batch[i].Receipt
+// deliver writes the messages that a receive brought, unless it failed to delete the ones before.
+func (r *reception) deliver(ctx context.Context, streams Streams, got wire.Received) error {
+	receipts := make([]string, len(got.Messages))
+	for i := range got.Messages {
+		receipts[i] = got.Messages[i].Receipt
 	}
-	if err := r.write(streams.Out, batch); err != nil {
+	err := checkDeleted(got.AckResults, nil)
+	if len(receipts) == 0 {
+		return err
+	}
+	if err == nil {
+		if err = r.write(streams.Out, got.Messages); err != nil {
+			err = fmt.Errorf("%w; what could not be written was not deleted", err)
+		}
+	}
+	if err != nil {
 		_, _ = r.from.Extend(ctx, wire.Extend{Receipts: receipts, Untried: true}) // if not, the leases lapse
-		return fmt.Errorf("%w; what could not be written was not deleted", err)
+	} else if !r.keep {
+		r.request.Ack = receipts
 	}
-	if r.keep {
+	return err
+}
+
+// ackRest deletes what no receive is going to. If a receive broke off, it may have spent the receipts.
+func (r *reception) ackRest(ctx context.Context, maybeSpent bool) error {
+	if len(r.request.Ack) == 0 {
 		return nil
 	}
-	results, err := r.from.Ack(ctx, receipts...)
-	for i := 0; err == nil && i < len(results); i++ {
-		err = results[i].Err()
+	results, err := r.from.Ack(ctx, r.request.Ack...)
+	if maybeSpent {
+		results = slices.DeleteFunc(results, func(result wire.Result) bool { return result.Code == model.StaleReceipt })
+	}
+	return checkDeleted(results, err)
+}
+
+func checkDeleted(results []wire.Result, err error) error {
+	for _, result := range results {
+		err = cmp.Or(err, result.Err())
 	}
 	if err != nil {
 		return fmt.Errorf("some messages were printed but may come again (a slow reader needs a longer --visibility): %w", err)

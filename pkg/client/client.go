@@ -13,12 +13,14 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
 	"github.com/go-json-experiment/json"
 
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 const (
@@ -37,6 +39,9 @@ type Config struct {
 	HTTPClient *http.Client
 	// MaxTries bounds the tries of a call that is safe to repeat. The default is 4, and 1 never retries.
 	MaxTries uint
+	// Unshared gives each call a request of its own. It is for an HTTPClient that reads values from a
+	// call's context, such as a trace: a request that calls share has none of their values.
+	Unshared bool
 }
 
 // Client calls one server as one key. It is safe for concurrent use, as are its handles.
@@ -44,6 +49,10 @@ type Client struct {
 	config Config
 	base   string
 	http   http.Client
+
+	sends    gatherer[wire.Sent]
+	receives gatherer[wire.Message]
+	acks     gatherer[wire.Result]
 }
 
 // New returns a Client. It makes no request.
@@ -60,6 +69,12 @@ func New(config Config) (*Client, error) {
 	// net/http bypasses HTTP_PROXY for localhost only in lower case, and a proxy would see the key.
 	endpoint.Host = strings.ToLower(endpoint.Host)
 	c := &Client{config: config, base: strings.TrimSuffix(strings.TrimRight(endpoint.String(), "/"), "/v1") + "/v1"}
+	if !config.Unshared {
+		callers := new(atomic.Int64)
+		c.sends.enable(callers)
+		c.receives.enable(callers)
+		c.acks.enable(callers)
+	}
 	if config.HTTPClient != nil {
 		c.http = *config.HTTPClient
 	} else {
@@ -137,11 +152,9 @@ func call[Out any](ctx context.Context, to place, r request) (out Out, status in
 	if to.err != nil {
 		return out, 0, to.err
 	}
-	var body []byte
-	if r.body != nil {
-		if body, err = json.Marshal(r.body); err != nil {
-			return out, 0, fmt.Errorf("encode the request: %w", err)
-		}
+	body, err := encode(r.body)
+	if err != nil {
+		return out, 0, err
 	}
 	mayBeDone := false
 	answer, err := backoff.Retry(ctx, func() (answer []byte, err error) {
@@ -168,6 +181,20 @@ func call[Out any](ctx context.Context, to place, r request) (out Out, status in
 		return out, status, fmt.Errorf("the answer from %s is not kurir's: %w", to.client.base, err)
 	}
 	return out, status, nil
+}
+
+// encoded is a request's body that is JSON already.
+type encoded []byte
+
+func encode(body any) ([]byte, error) {
+	if ready, is := body.(encoded); is || body == nil {
+		return ready, nil
+	}
+	text, err := json.Marshal(body)
+	if err != nil {
+		return nil, fmt.Errorf("encode the request: %w", err)
+	}
+	return text, nil
 }
 
 func newBackoff() *backoff.ExponentialBackOff {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"runtime"
 	"slices"
 	"sync"
 	"time"
@@ -64,6 +65,7 @@ type Consumer struct {
 	source  Receiver
 	handler Handler
 	options ConsumerOptions
+	acks    carrier
 
 	// liteMu is held across the request that tells the server, so that sets arrive in order.
 	liteMu     sync.Mutex
@@ -92,13 +94,15 @@ func (c *Consumer) Run(ctx context.Context) error {
 	working, abort := outlive(running, c.options.StopTimeout)
 	defer abort()
 	var handlers sync.WaitGroup
-	// A slot is taken for each message, from before it is received until its lease ends.
+	// A slot is taken for each message, from before it is received until its lease ends or
+	// its acknowledgement waits for the next receive.
 	slots := make(chan struct{}, c.options.Concurrency)
 	err := c.poll(running, slots, func(message *wire.Message) {
 		handlers.Go(func() {
 			held := lease{Consumer: c, id: message.ID, receipt: message.Receipt, attempt: message.Attempt}
+			held.freeSlot = sync.OnceFunc(func() { <-slots })
 			held.run(running, working, message)
-			<-slots
+			held.freeSlot()
 		})
 	})
 	stop()
@@ -110,13 +114,20 @@ func (c *Consumer) Run(ctx context.Context) error {
 func (c *Consumer) poll(ctx context.Context, slots chan struct{}, start func(*wire.Message)) error {
 	receiving, abort := outlive(ctx, receiveGrace)
 	defer abort()
+	defer c.acks.shut()
 	var lost []string
+	filled := false
 	for pauses := newBackoff(); ; {
+		c.acks.expectReceive()
 		room := reserve(ctx, slots)
 		if ctx.Err() != nil {
 			return nil
 		}
-		received, err := c.receive(receiving, room)
+		// While there is a backlog, no receive waits, so that the next can carry the acknowledgements of
+		// the handlers that are still running.
+		received, err := c.receiveAndAck(receiving, room, !filled || len(slots) == room)
+		filled = len(received.Messages) == room
+		c.acks.expectReceive()
 		for i := range received.Messages {
 			start(&received.Messages[i])
 		}
@@ -133,6 +144,7 @@ func (c *Consumer) poll(ctx context.Context, slots chan struct{}, start func(*wi
 				c.options.OnLost(slices.Clone(lost))
 			}
 		case transient(err) || CodeOf(err) == model.FilterConflict:
+			c.acks.shut()
 			c.options.OnError(fmt.Errorf("receive: %w", err))
 			select {
 			case <-time.After(pauses.NextBackOff()):
@@ -151,22 +163,41 @@ func reserve(ctx context.Context, slots chan struct{}) (taken int) {
 	case <-ctx.Done():
 		return 0
 	}
-	for taken = 1; taken < model.MaxBatch; taken++ {
+	taken = 1
+	for yieldedAt := 0; taken < model.MaxBatch; {
 		select {
 		case slots <- struct{}{}:
+			taken++
+			continue
 		default:
-			return taken
 		}
+		if taken == yieldedAt || taken == cap(slots) {
+			break
+		}
+		// Quick handlers end within a yield, and their slots then need no receive of their own.
+		yieldedAt = taken
+		runtime.Gosched()
 	}
 	return taken
 }
 
-func (c *Consumer) receive(ctx context.Context, room int) (wire.Received, error) {
+func (c *Consumer) receiveAndAck(ctx context.Context, room int, waits bool) (wire.Received, error) {
 	// With one message for each key, the server's leases keep the order, and nothing queues up here.
-	options := wire.Receive{
-		Max: room, OnePerKey: true, Filter: c.options.Filter,
-		WaitSeconds: wholeSeconds(c.options.Wait), VisibilitySeconds: wholeSeconds(c.options.Visibility),
+	options := wire.Receive{Max: room, OnePerKey: true, Filter: c.options.Filter, VisibilitySeconds: wholeSeconds(c.options.Visibility)}
+	acks := c.acks.take()
+	for _, ack := range acks {
+		options.Ack = append(options.Ack, ack.receipt)
 	}
+	if waits {
+		options.WaitSeconds = wholeSeconds(c.options.Wait)
+		c.acks.shut()
+	}
+	received, err := c.receive(ctx, options)
+	answerCarried(acks, received.AckResults)
+	return received, err
+}
+
+func (c *Consumer) receive(ctx context.Context, options wire.Receive) (wire.Received, error) {
 	if c.options.LiteTopics == nil {
 		return c.source.Receive(ctx, options)
 	}

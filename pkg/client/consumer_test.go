@@ -101,6 +101,49 @@ func TestConsumerRunsKeysInParallelAndEachInOrder(t *testing.T) {
 	})
 }
 
+func TestASteadyConsumerNeedsOneRequestForEachBatch(t *testing.T) {
+	t.Parallel()
+	for _, concurrency := range []int{1, 20} {
+		simulate(t, func(t *testing.T, s *server) {
+			queue, failures := s.queue(make([]wire.Draft, 100)...), &journal{}
+			s.inject("receive", delay(roundTrip))
+			stop := start(t, queue.NewConsumer(func(context.Context, *wire.Message) error {
+				time.Sleep(roundTrip / 3)
+				return nil
+			}, client.ConsumerOptions{Concurrency: concurrency, OnError: failures.onError}))
+			time.Sleep(5 * time.Second)
+			assert.Zero(t, backlogOf(t, queue).Total, "the last are acknowledged before the poll waits")
+			assert.LessOrEqual(t, s.triesOf("receive")+s.triesOf("ack"), map[int]int{1: 101, 20: 25}[concurrency])
+			stop()
+			assert.Empty(t, failures.read(), "a stop does not take spent receipts for lost ones")
+		})
+	}
+}
+
+func TestAcknowledgementsDoNotDependOnReceives(t *testing.T) {
+	t.Parallel()
+	for _, trouble := range []fault{refuseConnection, loseAnswer, func(func() *http.Response) (*http.Response, error) {
+		time.Sleep(20 * time.Second)
+		return refuseConnection(nil)
+	}} {
+		simulate(t, func(t *testing.T, s *server) {
+			queue, seen := s.queue(wire.Draft{Body: "1s"}, wire.Draft{Body: "2s"}), &journal{}
+			start(t, queue.NewConsumer(func(ctx context.Context, m *wire.Message) error {
+				time.Sleep(must(time.ParseDuration(m.Text()))(t))
+				return seen.handle(ctx, m)
+			}, client.ConsumerOptions{Concurrency: 2, OnError: func(error) {}}))
+			time.Sleep(time.Second / 2)
+			s.inject("receive", trouble)
+			time.Sleep(5 * time.Second)
+			assert.LessOrEqual(t, backlogOf(t, queue).Total, int64(1), "only the one that a hanging receive carries may be left")
+			s.inject("receive", nil)
+			time.Sleep(time.Minute)
+			assert.Equal(t, []string{"1s", "2s"}, seen.read())
+			assert.Zero(t, backlogOf(t, queue).Total)
+		})
+	}
+}
+
 func TestConsumerKeepsALeaseThroughAShortOutage(t *testing.T) {
 	t.Parallel()
 	simulate(t, func(t *testing.T, s *server) {

@@ -7,6 +7,7 @@ import (
 	"runtime/debug"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -22,6 +23,7 @@ type lease struct {
 	*Consumer
 	id, receipt string
 	attempt     int
+	freeSlot    func()
 }
 
 // run handles the message, and then acknowledges or releases it. The context running ends when the
@@ -42,7 +44,7 @@ func (l *lease) run(running, working context.Context, message *wire.Message) {
 		failure = <-done
 		l.report("renew", errors.Join(ErrLeaseLost, err, failure))
 	case failure == nil:
-		l.finish(working, "acknowledge", func(ctx context.Context) ([]wire.Result, error) { return l.source.Ack(ctx, l.receipt) })
+		l.acknowledge(working)
 	case working.Err() != nil:
 		l.release(working, wire.Extend{Untried: true})
 	case l.options.Backoff != nil:
@@ -97,6 +99,28 @@ func (l *lease) renew(ctx context.Context, expires time.Time) error {
 		l.receipt = result.Receipt
 	}
 	return err
+}
+
+// acknowledge leaves the receipt to the next receive if it can, and otherwise makes a call for it.
+func (l *lease) acknowledge(ctx context.Context) {
+	ack := l.acks.offer(l.receipt)
+	if ack != nil {
+		l.freeSlot()
+		l.acks.await(ack)
+	}
+	if ack != nil && ack.result != nil {
+		if err := ack.result.Err(); err != nil {
+			l.report("acknowledge", err)
+		}
+		return
+	}
+	l.finish(ctx, "acknowledge", func(ctx context.Context) ([]wire.Result, error) {
+		results, err := l.source.Ack(ctx, l.receipt)
+		if err == nil && ack != nil && ack.sent && results[0].Code == model.StaleReceipt {
+			results[0] = wire.Result{OK: true} // the receive got as far as its acknowledgements
+		}
+		return results, err
+	})
 }
 
 func (l *lease) release(ctx context.Context, how wire.Extend) {

@@ -21,7 +21,11 @@ type publisher interface {
 	publish(topic string, body []byte) error
 }
 
-type message struct{ body, receipt []byte }
+type message struct {
+	body, receipt []byte
+	// handle is what a client library takes in place of a receipt.
+	handle any
+}
 
 // door is a way to reach a server. To measure another of kurir's, write its driver and list it in doors.
 type door struct {

@@ -7,21 +7,37 @@ import (
 )
 
 var (
-	usualRows = []string{"single", "batch", "webhook", "rsa", "fanout", "lite", "latency", "grpc", "keys"}
+	usualRows = []string{"single", "batch", "consumer", "lone", "lean", "webhook", "rsa", "fanout", "lite", "latency", "grpc", "keys"}
 	allRows   = slices.Concat(usualRows, []string{"wide", "backlog", "steady", "hanging", "crowd", "envelopes"})
 )
 
 // rows holds the work, the peers and the targets.
 var rows = map[string]func(*bench) error{
 	"single": func(b *bench) error {
-		l := b.usual(1)
-		return b.cycleRow("send + receive + delete, singly", l,
-			b.andElasticMQ(l, cycling(jetStreamSync, l, 3), cycling(goaws, l, 1), cycling(emptyHandler, l, 0))...)
+		return b.cycleRace("send + receive + ack, singly, stock clients", b.usual(1),
+			kurirBy(goClient, 0), stockJetStream(jetStream, 1), stockJetStream(jetStreamSync, 8), kurirBy(unsharedClient, 0))
 	},
 	"batch": func(b *bench) error {
-		l := b.usual(10)
-		return b.cycleRow("send + receive + delete, in tens", l,
-			b.andElasticMQ(l, cycling(goaws, l, 2), cycling(jetStreamSync, l, 0), cycling(jetStream, l, 0))...)
+		return b.cycleRace("the same in tens, stock clients", b.usual(10),
+			kurirBy(goClient, 0), stockJetStream(jetStream, 0), stockJetStream(jetStreamSync, 0))
+	},
+	"consumer": func(b *bench) error {
+		return b.race("single sends and a consumer, stock clients", b.consumerRate,
+			kurirBy(goClient, 0), stockJetStream(jetStream, 0), stockJetStream(jetStreamSync, 0))
+	},
+	"lone": func(b *bench) error {
+		return b.cycleRace("one caller, singly, stock clients", load{clients: 1, size: usualSize, batch: 1},
+			kurirBy(goClient, 0), kurirBy(unsharedClient, 0), stockJetStream(jetStreamSync, 0))
+	},
+	// The lean drivers cost little CPU and share no request, so this row shows the server's own limit.
+	"lean": func(b *bench) error {
+		one, ten := b.usual(1), b.usual(10)
+		return errors.Join(
+			b.cycleRow("send + receive + delete, singly, lean", one, b.andElasticMQ(one,
+				cycling(jetStreamSync, one, 0), cycling(jetStream, one, 0), cycling(goaws, one, 0), cycling(emptyHandler, one, 0))...),
+			b.cycleRow("send + receive + delete, in tens, lean", ten, b.andElasticMQ(ten,
+				cycling(jetStreamSync, ten, 0), cycling(jetStream, ten, 0), cycling(goaws, ten, 0))...),
+		)
 	},
 	"webhook": func(b *bench) error {
 		return b.pushRow("pushes to 10 endpoints, Standard Webhooks", "standard-webhooks", goawsPushing(6))
@@ -44,8 +60,8 @@ var rows = map[string]func(*bench) error{
 		queue := doors["mns"]
 		queue.name = "MNS queue"
 		return errors.Join(
-			b.doorRace("send + receive + ack, singly", b.usual(1), doors["rocketmq"], queue, mnsTopic),
-			b.doorRace("send + receive + ack, in tens", b.usual(10), doors["rocketmq"], queue),
+			b.cycleRace("send + receive + ack, singly", b.usual(1), kurirBy(doors["rocketmq"], 0), kurirBy(queue, 1), kurirBy(mnsTopic, 1)),
+			b.cycleRace("send + receive + ack, in tens", b.usual(10), kurirBy(doors["rocketmq"], 0), kurirBy(queue, 1)),
 		)
 	},
 	"keys": func(b *bench) error {
@@ -107,29 +123,4 @@ func (b *bench) pushRow(work, signing string, comparisons ...comparison) error {
 			return s.createTopic(endpoints, fmt.Sprintf(`"signing":%q,`, signing))
 		})
 	}, comparisons...)
-}
-
-// doorRace compares the first door with the others. They differ by less than the machine drifts, so
-// they take turns, and each is given its median.
-func (b *bench) doorRace(work string, l load, rivals ...door) error {
-	const rounds = 3
-	rates := make([][]float64, len(rivals))
-	for range rounds {
-		for i, rival := range rivals {
-			if err := b.withKurir(rival, func(s *server) error {
-				rate, err := s.cycleAndCheck(l, b.duration, &ledger{})
-				rates[i] = append(rates[i], rate)
-				return err
-			}); err != nil {
-				return err
-			}
-		}
-	}
-	medians := make([]yardstick, len(rivals))
-	for i, rival := range rivals {
-		slices.Sort(rates[i])
-		medians[i] = yardstick{rival.name, rates[i][rounds/2], 1}
-	}
-	printRate(work, rivals[0].name, medians[0].value, medians[1:]...)
-	return nil
 }

@@ -25,6 +25,9 @@ type server struct {
 	// facts are the attributes of the log line that said it was ready.
 	facts map[string]string
 	ended chan struct{}
+	// client is what the drivers of a client library share.
+	client      any
+	closeClient func()
 }
 
 // serve runs a server on an empty folder for as long as use takes.
@@ -78,6 +81,10 @@ func (s *server) start() error {
 }
 
 func (s *server) kill() {
+	if s.closeClient != nil {
+		s.closeClient()
+	}
+	s.client, s.closeClient = nil, nil
 	if s.cmd.Process != nil {
 		_ = s.cmd.Process.Kill()
 		<-s.ended
