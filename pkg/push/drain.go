@@ -160,7 +160,8 @@ func (d *drainer) run(ctx context.Context) (obstacle, error) {
 			continue
 		}
 		again, err := d.await(ctx, met)
-		if err != nil || !again {
+		// A turn that was stopped leaves by the end of the loop, which hands its task back as due.
+		if err != nil || !again && ctx.Err() == nil {
 			return met, err
 		}
 	}

@@ -64,8 +64,6 @@ func (d *drainer) patience(met obstacle) time.Duration {
 func (d *drainer) await(ctx context.Context, met obstacle) (bool, error) {
 	patience := d.patience(met)
 	switch {
-	case ctx.Err() != nil:
-		return true, nil // so that the task is handed back as due
 	case met.kind == limited && met.until.Sub(d.now()) <= patience+time.Millisecond:
 		select {
 		case <-time.After(met.until.Sub(d.now())):

@@ -168,7 +168,7 @@ func (p *Pusher) tryAtOnce(ctx context.Context, sub *model.Subscription, via end
 			cost := p.scheduler.cost(endpoint.Memory(sub, &a.Message, 0))
 			places, err := p.scheduler.wait(beginning, class{sub.Account, prompt}, &f.places, cost)
 			if err != nil {
-				return nil //nolint:nilerr // it stays postponed
+				return nil // it stays postponed
 			}
 			defer p.scheduler.give(places)
 			a.push.Postponed = false

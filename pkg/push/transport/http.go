@@ -21,7 +21,7 @@ const (
 	// MaxResponse is how much of an answer's body is kept.
 	MaxResponse = 256
 
-	// RetryHeader, with the value "never" in a failure's answer, makes the message a dead letter at once.
+	// RetryHeader makes the message a dead letter at once, if a failure's answer sets it to "never".
 	RetryHeader = "Kurir-Retry"
 
 	maxHeaderBytes = 32 << 10
