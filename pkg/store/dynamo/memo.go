@@ -41,6 +41,8 @@ type memo struct {
 	packed time.Time
 	// window is how many of the first candidates a claim chooses among. It is 0 without rivals.
 	window float64
+	// entriesPerRow is the mean of what the last survey's rows may hold.
+	entriesPerRow int
 	// written is when this process last made work in the lane; unseen, that no claim has begun since.
 	written time.Time
 	unseen  bool

@@ -81,6 +81,8 @@ func TestCostOfTensReceivedSinglyBy32(t *testing.T) {
 			}
 			used := r.cost(func() {
 				for batch := int64(1); batch <= test.batches; batch++ {
+					// Manifests are found by their time, so batches must not all have the same.
+					r.now = r.now.Add(time.Millisecond)
 					r.fill(10, r.message)
 					for deleted.Load() < 10*batch && batch%test.atOnce == 0 {
 						receive(10 * batch)

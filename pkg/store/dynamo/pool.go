@@ -105,7 +105,8 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candi
 	}
 	// A survey that found nothing to try would find nothing again.
 	exhausted := current && (!p.more || !p.keep)
-	want := max(most, int(m.window), cheapRows)
+	// A row that serves several claims counts for as many in the window.
+	want := max(most, int(m.window)/max(m.entriesPerRow/most, 1), cheapRows)
 	m.mu.Unlock()
 	if len(rows) > 0 || exhausted {
 		return rows, nil, nil
@@ -119,6 +120,13 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candi
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p.rows, p.more, p.began, p.took = found.rows, found.more, began, time.Since(began)
+	if len(p.rows) > 0 {
+		entries := 0
+		for _, r := range p.rows {
+			entries += r.key.size()
+		}
+		m.entriesPerRow = entries / len(p.rows)
+	}
 	p.keep = len(p.rows) > 0 && (found.more || m.shape.shards > 1)
 	p.misses = 2*most + m.shape.shards + len(p.rows)/(2*cheapRows)
 	return m.reserve(p, c.now, most, lines), found.expired, nil
