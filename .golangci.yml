@@ -95,6 +95,7 @@ linters:
             - "**/pkg/auth/**"
             - "**/pkg/broker/**"
             - "!**/brokertest/**"
+            - "**/pkg/event/**"
             - "**/pkg/filter/**"
             - "**/pkg/lane/**"
             - "**/pkg/metric/**"

@@ -10,7 +10,7 @@ Parameters:
     AllowedValues: [FunctionUrl, HttpApi]
   AlarmEmail:
     Type: String
-    Description: Address that alarms are mailed to, once it has confirmed. Empty for none.
+    Description: Address that alarms and events are mailed to, once it has confirmed. Empty for none.
     Default: ""
     AllowedPattern: ^$|^[^@\s]+@[^@\s]+$
   ApiConcurrency:
@@ -379,6 +379,7 @@ Resources:
           KURIR_PUBLIC_URL: !If [UsesHttpApi, !GetAtt Gateway.ApiEndpoint, !GetAtt ApiUrl.FunctionUrl]
           KURIR_PUSH_FUNCTION: !Sub ${AWS::StackName}-push
           KURIR_SECRETS: !Ref SettingsSecretArn
+          KURIR_ALARM_TOPIC: !If [MailsAlarms, !Ref AlarmTopic, ""]
 
   PushLogs:
     Type: AWS::Logs::LogGroup
@@ -419,6 +420,10 @@ Resources:
               - !If
                 - PushesToArns
                 - { Effect: Allow, Action: ["lambda:InvokeFunction", "sqs:SendMessage"], Resource: !Split [",", !Ref PushArns] }
+                - !Ref AWS::NoValue
+              - !If
+                - MailsAlarms
+                - { Effect: Allow, Action: "sns:Publish", Resource: !Ref AlarmTopic }
                 - !Ref AWS::NoValue
               - !If
                 - UsesSns
@@ -606,6 +611,8 @@ Resources:
         {"widgets": [
           {"type": "metric", "width": 8, "height": 6, "properties": {"title": "Trouble", "stat": "Sum", "period": 60, "region": "${AWS::Region}", "metrics": [
             ["kurir", "dead_letters", "Stack", "${AWS::StackName}"],
+            ["kurir", "events", "Stack", "${AWS::StackName}"],
+            ["kurir", "messages_expired", "Stack", "${AWS::StackName}"],
             ["kurir", "breaker_trips", "Stack", "${AWS::StackName}"],
             ["kurir", "internal_errors", "Stack", "${AWS::StackName}"],
             ["kurir", "requests_refused", "Stack", "${AWS::StackName}"]]}},

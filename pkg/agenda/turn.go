@@ -41,6 +41,9 @@ type Outcome struct {
 	Firm bool
 	// Worked says that the turn found work, so its rechecks start again from the first.
 	Worked bool
+	// Unhurried is for a task that needs no recheck, and may be a minute late: no passing worker
+	// stays for it, or is started ahead of it.
+	Unhurried bool
 	// Finished removes the task for good.
 	Finished bool
 	// Progress, unless nil, is saved as by Turn.Save, without a write of its own.
@@ -174,6 +177,10 @@ func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
 		next, change.Delete = store.Never, true
 	case poked || next.Before(now):
 		next = now
+	case outcome.Unhurried:
+		// Like a held task, it is then noticed only once its time has passed.
+		change.State = store.State{Due: next, Priority: heldPriority}
+		return
 	case t.agenda.store.Shared() && !outcome.Firm && int(rechecked) < len(rechecks) && next.After(now.Add(rechecks[rechecked])):
 		next, n.rechecked = now.Add(rechecks[rechecked]), rechecked+1
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/auth"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -37,6 +38,8 @@ type Config struct {
 	Now func() time.Time
 	// MaxBytesBack is broker.Config.MaxBytesBack.
 	MaxBytesBack int
+	// Alarm is broker.Config.Alarm.
+	Alarm func(context.Context, *model.Event) error
 }
 
 // App is a broker with what its doors need. It starts no goroutine.
@@ -66,10 +69,14 @@ func New(ctx context.Context, config Config) (*App, error) {
 	if err != nil {
 		return nil, err
 	}
+	var disk func() (model.Disk, error)
+	if local, has := config.Store.(interface{ Disk() (model.Disk, error) }); has {
+		disk = local.Disk
+	}
 	b := broker.New(broker.Config{
 		Store: config.Store, Push: options, Log: config.Log, Metrics: config.Metrics, MaxWaiting: settings.MaxWaiting, Now: config.Now,
 		Root:         auth.Root{KeyID: string(settings.AccessKeyID), Secret: string(settings.AccessKeySecret), Account: account},
-		MaxBytesBack: config.MaxBytesBack,
+		MaxBytesBack: config.MaxBytesBack, Disk: disk, Alarm: config.Alarm,
 	})
 	return &App{Account: account, settings: settings, Host: &api.Host{
 		Broker: b, Log: config.Log, Metrics: config.Metrics, History: config.History,

@@ -148,6 +148,8 @@ func checkTopic(grant model.Caller) error {
 		return model.Errorf(model.InvalidArgument, "a key with the role subscriber needs a topic")
 	case grant.Prefix != "":
 		return model.Errorf(model.InvalidArgument, "a key with the role subscriber reaches exactly its topic, and has no prefix")
+	case grant.Topic == model.EventsTopic:
+		return model.Errorf(model.InvalidArgument, "%s tells of the whole account, and is not for a subscriber", grant.Topic)
 	}
 	return model.CheckName(model.TopicKind, grant.Topic)
 }

@@ -20,6 +20,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/event"
 	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
@@ -44,6 +45,10 @@ type Config struct {
 	MaxWaiting int
 	// MaxBytesBack is for a host that cannot carry an answer of model.MaxBytesBack.
 	MaxBytesBack int
+	// Disk measures the store's disk. It is nil for a store without one.
+	Disk func() (model.Disk, error)
+	// Alarm is event.Config.Alarm.
+	Alarm func(context.Context, *model.Event) error
 }
 
 // Broker is one instance of the service. It starts no goroutine that outlives a call.
@@ -54,6 +59,7 @@ type Broker struct {
 	Backlogs  *backlog.Backlogs
 	Jobs      *agenda.Jobs
 	Inspector *inspect.Inspector
+	Events    *event.Events
 	// Once is for a door whose clients repeat requests that are not safe to repeat.
 	Once *once.Ledger
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
@@ -119,19 +125,27 @@ func New(config Config) *Broker {
 	b.Backlogs = backlog.New(b.dir, b.History)
 	b.Groups = group.New(b.dir, b.Backlogs, b.Keys)
 	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher, b.History)
+	b.Inspector.Disk = config.Disk
+	b.Events = event.New(event.Config{
+		Dir: b.dir, Inspector: b.Inspector, Metrics: metrics, RootAccount: config.Root.Account,
+		PublicURL: b.Pusher.PublicURL, Publish: b.publishEvent, Alarm: config.Alarm,
+	})
+	b.dir.Watch, b.dir.Lanes.OnDeadLetters, b.Pusher.Observer = b.Events.WatchSource, b.Events.DeadLettered, b.Events
 	return b
 }
 
-// Work pushes messages and runs long jobs, holding up to maxTurns subscriptions and jobs at once,
+// Work pushes messages, runs long jobs and raises events, holding up to maxTurns tasks at once,
 // until ctx ends. Unless stay is zero, it also returns once nothing is due within that time. It
 // lets the requests that are open finish.
 func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
 	stopWriting := b.History.StartWriting(ctx)
 	defer stopWriting()
+	stopWatching := b.Events.WatchDisk(ctx)
+	defer stopWatching()
 	pushes := b.Pusher.NewShift(ctx)
 	defer pushes.Finish()
 	b.Agenda.Work(ctx, agenda.Shift{
-		Handlers: map[string]agenda.Handler{push.TaskKind: pushes.Drain, agenda.JobTask: b.Jobs.Resume},
+		Handlers: map[string]agenda.Handler{push.TaskKind: pushes.Drain, agenda.JobTask: b.Jobs.Resume, event.TaskKind: b.Events.Work},
 		MaxTurns: maxTurns, Stay: stay, Busy: pushes.Busy,
 	})
 }

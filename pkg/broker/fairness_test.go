@@ -10,6 +10,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -19,7 +20,7 @@ import (
 
 type hangKey struct{}
 
-// hangingStore never answers the claims and appends of a context that has hangKey.
+// hangingStore never answers the claims and appends of messages for a context that has hangKey.
 type hangingStore struct {
 	store.Store
 	hanging atomic.Int64
@@ -41,6 +42,9 @@ func (s *hangingStore) Claim(ctx context.Context, now time.Time, claim store.Cla
 }
 
 func (s *hangingStore) Append(ctx context.Context, now time.Time, items []store.Item) error {
+	if len(items[0].Targets) > 0 && items[0].Targets[0].Lane == agenda.Lane {
+		return s.Store.Append(ctx, now, items)
+	}
 	if err := s.hang(ctx); err != nil {
 		return err
 	}

@@ -21,6 +21,15 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 	if err != nil {
 		return nil, err
 	}
+	return b.publish(ctx, topic, drafts, mode)
+}
+
+func (b *Broker) publishEvent(ctx context.Context, topic *model.Topic, draft model.Draft) error {
+	_, err := b.publish(ctx, topic, []model.Draft{draft}, AllOrNone)
+	return err
+}
+
+func (b *Broker) publish(ctx context.Context, topic *model.Topic, drafts []model.Draft, mode BatchMode) ([]Sent, error) {
 	// The time comes before the recipients, so that a backfill reaches whatever a stale list misroutes.
 	now := b.dir.Now()
 	results, batch, err := admit(drafts, mode, now, topic.NewMessageID, topic.Admit)
@@ -31,7 +40,7 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 	if err != nil {
 		return nil, err
 	}
-	leave, err := b.rooms.FanOut(ctx, who.Account, len(batch)*(1+len(to.groups)+len(to.subscriptions)))
+	leave, err := b.rooms.FanOut(ctx, topic.Account, len(batch)*(1+len(to.groups)+len(to.subscriptions)))
 	if err != nil {
 		return nil, err
 	}
@@ -49,7 +58,8 @@ func (b *Broker) Publish(ctx context.Context, who model.Caller, name string, dra
 			return nil, err
 		}
 	}
-	items, err := b.storePublished(store.ForAccount(ctx, who.Account), topic, to, batch, now)
+	defer b.Events.Watch(ctx, topic.Account, topic.Retention, to.waiting(batch)...)()
+	items, err := b.storePublished(store.ForAccount(ctx, topic.Account), topic, to, batch, now)
 	if err != nil {
 		return nil, err
 	}
@@ -90,6 +100,11 @@ func (b *Broker) storePublished(ctx context.Context, topic *model.Topic, to reci
 	}
 	published, recording := len(items), b.History.Publishing(topic, to.subscriptions, publishes, b.relayed)
 	items = append(append(items, dispatch.Items()...), recording.Items...)
+	if topic.Name == model.EventsTopic {
+		for i := range items {
+			items[i].Drains = true // a disk that refuses sends must still be able to say so
+		}
+	}
 	if err := b.dir.Lanes.Put(ctx, now, items); err != nil {
 		return nil, err
 	}
@@ -112,6 +127,29 @@ func (b *Broker) recipients(ctx context.Context, topic *model.Topic) (to recipie
 		to.groups, err = b.dir.Catalog.Groups.All(ctx, scope)
 	}
 	return to, err
+}
+
+// waiting returns the recipients in which some of the batch may lie for long without a push failing.
+func (r recipients) waiting(batch []outgoing) (refs []model.Ref) {
+	gets := func(id model.ID) bool {
+		for i := range batch {
+			if slices.Contains(batch[i].lanes, id) {
+				return true
+			}
+		}
+		return false
+	}
+	for _, group := range r.groups {
+		if gets(group.Lane) {
+			refs = append(refs, group.Ref())
+		}
+	}
+	for _, sub := range r.subscriptions {
+		if (sub.Paused || sub.MaxRate > 0) && gets(sub.Lane) {
+			refs = append(refs, sub.Ref())
+		}
+	}
+	return refs
 }
 
 // route returns the lanes of the recipients that want the message.

@@ -74,6 +74,7 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 	if len(items) == 0 {
 		return results, nil
 	}
+	defer b.Events.Watch(ctx, queue.Account, queue.Retention, queue.Ref())()
 	if err := b.dir.Lanes.Put(store.ForAccount(ctx, who.Account), now, items); err != nil {
 		return nil, err
 	}

@@ -174,7 +174,7 @@ func TestOnlyASubscriberHasATopic(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		for cause, grant := range map[string]model.Caller{
 			"needs a topic": {Role: model.Subscriber}, "has no prefix": {Role: model.Subscriber, Topic: "t", Prefix: "t"},
-			"only a key with the role subscriber": {Role: model.Admin, Topic: "t"}, "holds '.'": {Role: model.Subscriber, Topic: "kurir.events"},
+			"only a key with the role subscriber": {Role: model.Admin, Topic: "t"}, "not for a subscriber": {Role: model.Subscriber, Topic: "kurir.events"},
 		} {
 			grant.KeyID = "k"
 			_, err := w.Keys.Put(w.ctx, root, grant)

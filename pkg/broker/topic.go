@@ -25,6 +25,9 @@ func (b *Broker) PutTopic(
 			return &model.Topic{Meta: model.NewMeta(who.Account, name, b.dir.Now())}, nil
 		},
 		Check: func(t *model.Topic, old *model.TopicSettings) error {
+			if name == model.EventsTopic && (t.Type != model.NormalTopic || t.MaxBytes != model.DefaultBodyLimit) {
+				return model.Errorf(model.InvalidArgument, "the type and the body limit of %s cannot change", name)
+			}
 			if err := t.Check(); err != nil || old == nil || mode == Create {
 				return err
 			}

@@ -26,6 +26,8 @@ type Catalog struct {
 	Groups        *Table[model.Group]
 	// Templates are scoped by account.
 	Templates *Table[model.Template]
+	// Losses are scoped by the ID of their queue or group, and named SoleRecord.
+	Losses *Table[model.Loss]
 
 	secrets *Table[secret]
 	store   store.Store
@@ -40,6 +42,7 @@ func New(s store.Store, now func() time.Time) *Catalog {
 	c.Subscriptions = NewTable[model.Subscription](c, "subscription")
 	c.Groups = NewTable[model.Group](c, "group")
 	c.Templates = NewTable[model.Template](c, "template")
+	c.Losses = NewTable[model.Loss](c, "loss")
 	c.secrets = NewTable[secret](c, "secret")
 	return c
 }

@@ -34,6 +34,8 @@ type root struct {
 	Group        groupCommands        `cmd:"" group:"Resources" aliases:"groups" set:"noun=group" set:"name=TOPIC/GROUP." help:"Manage consumer groups."`
 	Key          keyCommands          `cmd:"" group:"Resources" aliases:"keys" set:"noun=key" set:"name=The key's id." help:"Manage access keys."`
 	Template     templateCommands     `cmd:"" group:"Resources" aliases:"templates" set:"noun=template" set:"name=The template's code." help:"Manage SMS templates."`
+	Alerts       alertCommands        `cmd:"" group:"Resources" aliases:"alert" help:"Choose where kurir calls for help."`
+	Events       eventsCommand        `cmd:"" group:"Resources" help:"List the last week's events, newest first."`
 	Apply        applyCommand         `cmd:"" group:"Resources" help:"Make the server match a topology file."`
 	Export       exportCommand        `cmd:"" group:"Resources" help:"Print the server's topology file."`
 

@@ -17,6 +17,17 @@ type Letter struct {
 	Reason string
 }
 
+// DeadLetters are new dead letters of one backlog.
+type DeadLetters struct {
+	Account string
+	From    model.Ref
+	// Queue is the dead-letter queue that took them, or empty.
+	Queue string
+	Count int
+	// Reason is that of the first.
+	Reason string
+}
+
 // deadReason says why an entry that has just been claimed must become a dead letter, or is empty.
 func (l *Lane) deadReason(e *Entry, now time.Time) string {
 	switch {
@@ -63,6 +74,13 @@ func (l *Lane) DeadLetter(ctx context.Context, letters []Letter) error {
 	}
 	l.report(ctx, Died, now, len(letters), func(i int) Move { return Move{entries[i].ID, &entries[i].Message, letters[i].Reason} })
 	l.keeper.metrics.Add(l.owner.Account, metric.DeadLettered, len(letters))
+	if l.keeper.OnDeadLetters != nil {
+		batch := DeadLetters{Account: l.owner.Account, From: l.ref(), Count: len(letters), Reason: letters[0].Reason}
+		if queue != nil {
+			batch.Queue = l.DeadLetterQueue
+		}
+		l.keeper.OnDeadLetters(ctx, batch)
+	}
 	if l.Pushed {
 		l.keeper.log.WarnContext(ctx, "pushes became dead letters", l.logAttr(), "count", len(letters), "reason", letters[0].Reason)
 	}
@@ -116,6 +134,17 @@ func (l *Lane) DeadQueue(ctx context.Context) (*Lane, error) {
 		return nil, err
 	}
 	return l.keeper.OfQueue(queue), nil
+}
+
+// ref names a backlog.
+func (l *Lane) ref() model.Ref {
+	switch {
+	case l.topic.IsZero():
+		return model.QueueRef(l.owner.Name)
+	case l.Pushed:
+		return model.SubscriptionRef(l.topicName, l.owner.Name)
+	}
+	return model.GroupRef(l.topicName, l.owner.Name)
 }
 
 func (l *Lane) logAttr() slog.Attr {

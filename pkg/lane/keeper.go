@@ -23,6 +23,9 @@ const receiptSecret = "receipts"
 
 // Keeper opens the lanes and logs of a store. A process has one for each store.
 type Keeper struct {
+	// OnDeadLetters, unless nil, is told of dead letters once they are stored. It is set before use.
+	OnDeadLetters func(context.Context, DeadLetters)
+
 	store   store.Store
 	catalog *catalog.Catalog
 	now     func() time.Time

@@ -16,13 +16,15 @@ const (
 	Pushed       Counter = "pushes_delivered"
 	PushFailed   Counter = "pushes_failed"
 	BreakerTrips Counter = "breaker_trips"
+	Expired      Counter = "messages_expired"
+	Events       Counter = "events"
 	Refused      Counter = "requests_refused"
 	Errors       Counter = "internal_errors"
 )
 
 // Counters lists every counter.
 var Counters = []Counter{
-	Sent, Published, Received, Acknowledged, DeadLettered, Pushed, PushFailed, BreakerTrips, Refused, Errors,
+	Sent, Published, Received, Acknowledged, DeadLettered, Pushed, PushFailed, BreakerTrips, Expired, Events, Refused, Errors,
 }
 
 // Timer names something that is timed.

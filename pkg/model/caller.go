@@ -67,6 +67,10 @@ func (c Caller) May(action Action, name string) error {
 		return Errorf(Forbidden, "a key with the role %s may not %s %.256q", c.Role, action, name)
 	case !strings.HasPrefix(name, c.Prefix):
 		return Errorf(Forbidden, "this key reaches only names that start with %q, not %.256q", c.Prefix, name)
+	case name == EventsTopic && action == Produce:
+		return Errorf(Forbidden, "only kurir publishes to %s", EventsTopic)
+	case name == EventsTopic && c.Prefix != "":
+		return Errorf(Forbidden, "%s tells of the whole account, so it needs a key without a name prefix", EventsTopic)
 	}
 	return nil
 }

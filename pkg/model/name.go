@@ -8,6 +8,9 @@ import (
 
 // CheckName checks the name of a queue, topic, subscription, group or template.
 func CheckName(kind Kind, name string) error {
+	if kind == TopicKind && name == EventsTopic {
+		return nil
+	}
 	return checkName(string(kind), name, MaxNameLength, "-_%|")
 }
 

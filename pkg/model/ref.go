@@ -32,6 +32,12 @@ func (r Ref) DeadLetters() Ref {
 	return r
 }
 
+// Backlog undoes DeadLetters.
+func (r Ref) Backlog() Ref {
+	r.Dead = false
+	return r
+}
+
 // Guarded returns the name that decides who may reach r: that of its queue or topic.
 func (r Ref) Guarded() string { return cmp.Or(r.Topic, r.Name) }
 

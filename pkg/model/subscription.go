@@ -76,6 +76,8 @@ type Subscription struct {
 	EndpointChanged time.Time `json:"endpointChanged,omitzero"`
 	// PauseReason says why kurir paused the subscription. It is empty if its owner did.
 	PauseReason string `json:"pauseReason,omitempty"`
+	// Alerted is the event that last said that it fails or was paused, until it has recovered.
+	Alerted EventType `json:"alerted,omitempty"`
 	// OldSecret signs beside Secret until OldSecretUntil, after a rotation.
 	OldSecret      string    `json:"oldSecret,omitempty"`
 	OldSecretUntil time.Time `json:"oldSecretUntil,omitzero"`

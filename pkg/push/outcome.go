@@ -37,11 +37,20 @@ type Outcome struct {
 	Result   Result
 }
 
+// Observer hears of every Outcome and Change. Pushes wait for it, so it seldom takes long.
+type Observer interface {
+	Pushed(ctx context.Context, sub *model.Subscription, outcomes []Outcome)
+	Changed(ctx context.Context, sub *model.Subscription, change Change)
+}
+
 // recordOutcomes is the one point that every push passes: the drainer's, the relay's, and a direct
 // delivery to a queue. A failure passes it once what follows has been stored, and a delivery in any
 // case. Pushes wait for it, so it must be quick. A message that becomes a dead letter without a
 // push, by expiring, passes lane.Lane.DeadLetter instead.
 func (p *Pusher) recordOutcomes(ctx context.Context, sub *model.Subscription, outcomes []Outcome) {
+	if p.Observer != nil {
+		p.Observer.Pushed(ctx, sub, outcomes)
+	}
 	pushes := make([]history.Push, 0, len(outcomes))
 	delivered := 0
 	for i := range outcomes {
@@ -95,6 +104,9 @@ type Change struct {
 // RecordChange is the one point that every Change passes, once it is stored. Only the instance
 // whose write made the change calls it.
 func (p *Pusher) RecordChange(ctx context.Context, sub *model.Subscription, change Change) {
+	if p.Observer != nil {
+		p.Observer.Changed(ctx, sub, change)
+	}
 	switch {
 	case change.ByOwner:
 	case change.Kind == BreakerOpened:

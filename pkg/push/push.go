@@ -69,6 +69,8 @@ type Options struct {
 // Pusher delivers pushes. It starts no goroutine that outlives a call or a Shift.
 type Pusher struct {
 	*endpoint.Endpoints
+	// Observer may be nil. It is set before the first push.
+	Observer Observer
 
 	lanes   *lane.Keeper
 	catalog *catalog.Catalog

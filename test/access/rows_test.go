@@ -25,7 +25,7 @@ const (
 // rows is the matrix. It is written by hand, apart from the code that it checks.
 var rows = index(map[string]map[need]string{
 	"json": {
-		anyKey:   "whoami getSigning listQueues listTopics listTemplates getTemplate listJobs",
+		anyKey:   "whoami listEvents getSigning listQueues listTopics listTemplates getTemplate listJobs",
 		anyAdmin: "stopJob",
 		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts listPublished traceMessage listDeliveries",
 		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic",
@@ -35,7 +35,7 @@ var rows = index(map[string]map[need]string{
 		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
 			putGroup deleteGroup replayGroup redriveGroup purgeGroup putSubscription deleteSubscription
 			pauseSubscription resumeSubscription rotateSecret replaySubscription retrySubscription redriveSubscription purgeSubscription`,
-		wholeAccount: "listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",
+		wholeAccount: "testEvents listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",
 	},
 	"mns": {
 		anyKey:  "ListQueue ListTopic GetAccountAttributes OpenService",

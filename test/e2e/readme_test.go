@@ -97,7 +97,9 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	t.Parallel()
 	pages, err := filepath.Glob(filepath.Join(checkout.Root(), "docs", "*.md"))
 	require.NoError(t, err)
-	for _, page := range append(pages, filepath.Join(checkout.Root(), "README.md")) {
+	guides, err := filepath.Glob(filepath.Join(checkout.Root(), "docs", "guides", "*.md"))
+	require.NoError(t, err)
+	for _, page := range append(append(pages, guides...), filepath.Join(checkout.Root(), "README.md")) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {

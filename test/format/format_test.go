@@ -103,7 +103,7 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 					used[record] = true
 				}
 			}
-			wanted := recordKinds(t)
+			wanted := append(recordKinds(t), "history-tally")
 			for _, field := range messageFields {
 				wanted = append(wanted, field.Name)
 			}

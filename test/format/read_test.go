@@ -36,9 +36,11 @@ func read(t *testing.T, s store.Store, h held) (met []string) {
 	if h.Posted != "" {
 		assert.Equal(t, "result", string(must(r.Once.Result(ctx, h.Posted))(t)))
 	}
+	finishEvents := r.readEvents(h)
 	r.useQueue(h)
 	r.useGroups(h)
 	r.finishWork(h)
+	finishEvents()
 	for kind := range r.store.kept.Range {
 		met = append(met, kind.(string))
 	}
@@ -135,7 +137,7 @@ func (r *rig) finishWork(h held) {
 
 	r.workUntil("the last worker's promise to stay is found", func() bool {
 		_, found := r.store.kept.Load("watcher")
-		return found
+		return found || h.Subscriber != "" // by that fixture's time, a worker that was stopped withdrew it
 	})
 	r.workUntil("the jobs finish and the pushes arrive", func() bool {
 		r.elapsed.Add(int64(time.Second))

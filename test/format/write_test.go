@@ -59,6 +59,9 @@ type held struct {
 	// Posted is the key of an action that was done once.
 	Posted string `json:"posted,omitempty"`
 
+	// Subscriber is the id of a subscriber's key. A fixture that has one also has events.
+	Subscriber string `json:"subscriber,omitempty"`
+
 	Lease       string `json:"lease"`
 	Delayed     string `json:"delayed"`
 	Cancelled   string `json:"cancelled"`
@@ -76,6 +79,8 @@ func write(t *testing.T, s store.Store) (h held) {
 	r.writeGroups(&h)
 	h.Posted = "form"
 	require.NoError(t, r.Once.Put(ctx, h.Posted, time.Hour, []byte("result")))
+
+	r.writeEvents(&h)
 
 	r.store.crawl.Store(true)
 	require.False(t, must(r.Backlogs.Redrive(ctx, root, orders))(t).Done)

@@ -49,6 +49,7 @@ func TestCostOfAQueuedMessage(t *testing.T) {
 				require.True(t, deleted)
 			}
 			cycle()
+			eventually(t, stack.Idle, "the queue's watch to be stored")
 			stack.ResetUsage()
 			const cycles = 20
 			for range cycles {

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/wire"
 	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 	"github.com/kurir-mq/kurir/test/rig/lambdatest"
 )
@@ -188,7 +189,6 @@ func TestFunctionNamedInTheTemplateIsPushedToAndItsErrorIsAFailure(t *testing.T)
 	topic := c.topic()
 	c.put(subscription, object{"endpoint": stack.Relay.ARN(), "maxAttempts": 1})
 	require.NoError(t, c.trySend(topic, object{"body": `{"Records": []}`}, object{"body": "no batch"}))
-	status := c.awaitStatus("the dead letter", oneDeadLetter)
-	assert.Zero(t, status.Backlog.Total)
+	c.awaitStatus("one dead letter and nothing else", func(s *wire.SubscriptionStatus) bool { return oneDeadLetter(s) && s.Backlog.Total == 0 })
 	assert.Contains(t, stack.Accesses(), lambdatest.Access{Function: "push", Action: "lambda:InvokeFunction", ARN: stack.Relay.ARN()})
 }

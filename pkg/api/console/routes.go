@@ -169,13 +169,7 @@ func listPath(kind model.Kind) string { return home + string(kind) + "s" }
 
 func newPath(kind model.Kind) string { return home + "new/" + string(kind) }
 
-func pathOf(ref model.Ref) string {
-	parent := Prefix
-	if ref.Topic != "" {
-		parent = pathOf(model.TopicRef(ref.Topic))
-	}
-	return parent + "/" + string(ref.Kind) + "s/" + url.PathEscape(ref.Name)
-}
+func pathOf(ref model.Ref) string { return ref.ConsolePage() }
 
 func withParameter(path, name, value string) string {
 	return path + "?" + url.Values{name: {value}}.Encode()

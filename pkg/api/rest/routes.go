@@ -113,7 +113,7 @@ var (
 )
 
 func routes() []*route {
-	return slices.Concat(queueRoutes(), topicRoutes(), subscriptionRoutes(), historyRoutes(), groupRoutes(), jobRoutes(), accountRoutes())
+	return slices.Concat(queueRoutes(), topicRoutes(), subscriptionRoutes(), historyRoutes(), groupRoutes(), jobRoutes(), accountRoutes(), eventRoutes())
 }
 
 func queueRoutes() []*route {

@@ -34,7 +34,6 @@ func newMeasures() *measures {
 		m.counters[counter] = prometheus.NewCounterVec(prometheus.CounterOpts{
 			Name: "kurir_" + string(counter) + "_total", Help: "Counted since the start.",
 		}, []string{"account"})
-		m.registry.MustRegister(m.counters[counter])
 	}
 	for _, timer := range metric.Timers {
 		m.timers[timer] = prometheus.NewHistogramVec(prometheus.HistogramOpts{
@@ -62,6 +61,10 @@ func (s *Server) metricsHandler(m *measures, opened store.Store) http.Handler {
 			series.WithLabelValues("")
 		}
 		series.WithLabelValues(s.Account)
+		// Where backlogs are counted, each has its own series of expired messages.
+		if counter != metric.Expired || opened.Shared() {
+			m.registry.MustRegister(series)
+		}
 	}
 	// Counting on DynamoDB is billed, and an idle server should cost nothing.
 	if !opened.Shared() {

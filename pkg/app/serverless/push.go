@@ -28,7 +28,9 @@ type PushEvent struct {
 
 // Push builds the function that works the agenda.
 func Push(ctx context.Context, h *Host) (Handler[PushEvent, any], error) {
-	a, err := app.New(ctx, h.appConfig())
+	config := h.appConfig()
+	config.Alarm = h.alarm()
+	a, err := app.New(ctx, config)
 	if err != nil {
 		return nil, err
 	}

@@ -75,6 +75,7 @@ func (b *backfill) Step(ctx context.Context, job *agenda.Job) (agenda.Step, erro
 	if err != nil || !slices.ContainsFunc(src.Group.Backfills, b.is) {
 		return agenda.Step{Done: true}, err
 	}
+	b.dir.Watch(ctx, &src)
 	logged, next, err := b.dir.Lanes.LogOf(src.Topic).Read(ctx, store.LogRead{From: b.From, To: b.To, Page: backlog.StepPage(job.Cursor)})
 	if err != nil {
 		return agenda.Step{}, err

@@ -7,11 +7,15 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
 	"github.com/kurir-mq/kurir/pkg/history"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 )
 
 // Inspector answers questions about resources.
 type Inspector struct {
+	// Disk measures the store's disk. It is nil for a store without one.
+	Disk func() (model.Disk, error)
+
 	dir     *resource.Directory
 	rooms   *room.Rooms
 	groups  *group.Groups

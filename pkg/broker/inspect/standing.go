@@ -7,6 +7,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/push/endpoint"
@@ -30,6 +31,10 @@ type Standing struct {
 	Failure *model.Attempt
 	// FailingSince is when the first of those messages was first tried. A List may leave it zero.
 	FailingSince time.Time
+	// NewlyExpired counts the expired messages that no look for events has noticed yet, and LossNoticed
+	// is when one last noticed any.
+	NewlyExpired int64
+	LossNoticed  time.Time
 	// MissingQueue is the queue that a subscription delivers to, if that does not exist.
 	MissingQueue string
 	Filters      group.FilterStatus
@@ -67,6 +72,16 @@ func (in *Inspector) Standings(ctx context.Context, who model.Caller, refs []mod
 	})
 }
 
+// BacklogStanding is Standing for an open backlog, without the reads for dead letters and filters.
+func (in *Inspector) BacklogStanding(ctx context.Context, src resource.Source) (s *Standing, err error) {
+	s = &Standing{Ref: src.Ref, Queue: src.Queue, Topic: src.Topic, Group: src.Group}
+	c := in.newCounter(model.Caller{Account: src.Meta.Account, Role: model.Admin})
+	if s.Backlog, err = c.count(ctx, src); err != nil {
+		return nil, err
+	}
+	return s, c.examine(ctx, s, &src, true)
+}
+
 // open returns a Source that, for a topic, has only Ref and Topic.
 func (in *Inspector) open(ctx context.Context, who model.Caller, ref model.Ref) (resource.Source, error) {
 	if ref.Kind == model.TopicKind {
@@ -87,14 +102,32 @@ func (c *counter) standing(ctx context.Context, src resource.Source, thorough bo
 	if s.Dead, err = c.count(ctx, dead); err != nil {
 		return s, err
 	}
-	switch {
-	case src.Group != nil:
-		s.Filters, err = c.groups.FilterStatus(ctx, src.Group)
-	case src.Subscription != nil:
-		err = c.examinePushes(ctx, &s, &src, thorough)
+	if src.Group != nil {
+		if s.Filters, err = c.groups.FilterStatus(ctx, src.Group); err != nil {
+			return s, err
+		}
+	}
+	err = c.examine(ctx, &s, &src, thorough)
+	return s, err
+}
+
+// examine finds the troubles of a resource that has been counted.
+func (c *counter) examine(ctx context.Context, s *Standing, src *resource.Source, thorough bool) (err error) {
+	if s.Backlog.Expired > 0 {
+		loss, err := c.dir.Catalog.Losses.Latest(ctx, src.Meta.ID.String(), catalog.SoleRecord)
+		if err != nil {
+			return err
+		}
+		s.NewlyExpired = s.Backlog.Expired
+		if loss != nil && loss.Lane == src.Backlog.ID {
+			s.NewlyExpired, s.LossNoticed = max(s.Backlog.Expired-loss.Expired, 0), loss.At
+		}
+	}
+	if src.Subscription != nil {
+		err = c.examinePushes(ctx, s, src, thorough)
 	}
 	s.diagnose(c.dir.Now())
-	return s, err
+	return err
 }
 
 func (c *counter) examinePushes(ctx context.Context, s *Standing, src *resource.Source, thorough bool) (err error) {

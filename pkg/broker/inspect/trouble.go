@@ -1,6 +1,7 @@
 package inspect
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"time"
@@ -17,7 +18,7 @@ const (
 	BreakerOpen Trouble = iota
 	// PushesFailing means that a waiting message has failed, however the others fare.
 	PushesFailing
-	// MessagesExpired means that messages were lost to retention lately.
+	// MessagesExpired means that messages were lost to retention in the last day or so.
 	MessagesExpired
 	// BacklogExpiring means that a message is past three quarters of its retention.
 	BacklogExpiring
@@ -55,7 +56,7 @@ func (s *Standing) diagnose(now time.Time) {
 		QueueMissing:    s.MissingQueue != "" && (paused || s.Failure == nil),
 		BreakerOpen:     s.waiting() && !paused && !s.Health.ProbeAt.IsZero(),
 		PushesFailing:   !paused && s.Failure != nil,
-		MessagesExpired: s.Backlog.Expired > 0,
+		MessagesExpired: s.NewlyExpired > 0 || now.Before(s.LossNoticed.Add(model.Day)),
 		BacklogExpiring: age > 0 && age >= s.ExpiringAge(),
 		HasDeadLetters:  s.Dead.Total() > 0,
 		FilterRefused:   len(s.Filters.Rivals) > 0 || s.Filters.BadFilter != "",
@@ -82,7 +83,7 @@ func (s *Standing) Cause(trouble Trouble) string {
 		}
 		return "the endpoint is not taking pushes"
 	case MessagesExpired:
-		return Messages(s.Backlog.Expired) + " expired undelivered"
+		return Messages(cmp.Or(s.NewlyExpired, s.Backlog.Expired)) + " expired undelivered"
 	case BacklogExpiring:
 		return fmt.Sprintf("the oldest message has been due since %s, and is past three quarters of its retention", oldest)
 	case HasDeadLetters:
@@ -95,7 +96,7 @@ func (s *Standing) Cause(trouble Trouble) string {
 	case OldBacklog:
 		return "the oldest message has been due since " + oldest
 	default:
-		return "nothing is pushed until it is resumed"
+		return cmp.Or(s.Subscription.PauseReason, "nothing is pushed until it is resumed")
 	}
 }
 

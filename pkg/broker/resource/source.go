@@ -26,6 +26,8 @@ type Directory struct {
 	Lite    *LiteLives
 	Now     func() time.Time
 	Log     *slog.Logger
+	// Watch sees that a backlog which is given messages is looked at for trouble.
+	Watch func(context.Context, *Source)
 }
 
 // Source is a queue, subscription or group as it stands. Topic is set for the last two.
@@ -59,6 +61,9 @@ func (d *Directory) Topic(ctx context.Context, who model.Caller, action model.Ac
 func (d *Directory) TopicOf(ctx context.Context, who model.Caller, action model.Action, ref model.Ref) (*model.Topic, error) {
 	if err := who.MayOn(action, ref); err != nil {
 		return nil, err
+	}
+	if ref.Guarded() == model.EventsTopic {
+		return d.eventsTopic(ctx, who.Account)
 	}
 	return Find(ctx, d.Catalog.Topics, model.TopicKind, who.Account, ref.Guarded())
 }
@@ -152,7 +157,11 @@ func (d *Directory) Queues(ctx context.Context, who model.Caller, page catalog.P
 
 // Topics lists the topics that the caller can reach.
 func (d *Directory) Topics(ctx context.Context, who model.Caller, page catalog.Page) ([]*model.Topic, string, error) {
-	return listReachable(ctx, d.Catalog.Topics, who, page)
+	topics, next, err := listReachable(ctx, d.Catalog.Topics, who, page)
+	if err == nil {
+		topics, err = d.withoutUnusedEvents(ctx, who, topics)
+	}
+	return topics, next, err
 }
 
 func listReachable[R any](ctx context.Context, table *catalog.Table[R], who model.Caller, page catalog.Page) ([]*R, string, error) {
@@ -191,8 +200,9 @@ func (s *Source) Filter() model.Filter {
 	return s.Subscription.Filter
 }
 
-// Feed calls add, which makes work in the backlog of src, and sees that it is pushed.
+// Feed calls add, which makes work in the backlog of src, and sees that it is watched and pushed.
 func (d *Directory) Feed(ctx context.Context, src *Source, add func() error) error {
+	d.Watch(ctx, src)
 	if src.Subscription == nil {
 		return add()
 	}

@@ -76,10 +76,12 @@ type versioned interface{ ETag() string }
 
 // applyTo makes a change only if the resource is still as the plan saw it.
 func applyTo[S any, R versioned](ctx context.Context, to client.Resource[S, R], c *Change) (result R, err error) {
-	switch c.Action {
-	case Create:
+	switch {
+	case c.Action == Create && c.Ref == topicRef(model.EventsTopic):
+		result, _, err = to.Put(ctx, *c.settings.(*S)) // it may exist without being listed
+	case c.Action == Create:
 		result, err = to.Create(ctx, *c.settings.(*S))
-	case Delete:
+	case c.Action == Delete:
 		err = deleteUnchanged(ctx, to, c.version)
 	default:
 		result, err = to.UpdateIf(ctx, c.version, *c.settings.(*S))

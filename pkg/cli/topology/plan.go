@@ -114,6 +114,9 @@ func compareStages(a, b Change) int {
 }
 
 func (p *planner) pruned(ref Ref) bool {
+	if ref == topicRef(model.EventsTopic) {
+		return false // a file that says nothing of alerts leaves them alone
+	}
 	return p.Prune && p.file.resources[ref] == nil && p.server.resources[ref] != nil && strings.HasPrefix(cmp.Or(ref.Topic, ref.Name), p.Prefix)
 }
 

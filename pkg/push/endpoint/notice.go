@@ -70,6 +70,11 @@ func (s *providerSender) notices(ctx context.Context, message *model.Message) ([
 		Type: s.sub.Type, Account: s.sub.Account, Topic: s.sub.Topic, Subscription: s.sub.Name,
 		MessageID: message.ID, Tag: message.Tag, To: s.address, Text: string(message.Body),
 	}
+	if s.sub.Topic == model.EventsTopic {
+		if err := spellEvent(&base, &given, message.Body); err != nil {
+			return nil, unsendable("the event cannot be read: %v", err)
+		}
+	}
 	var notices []transport.Notice
 	var err error
 	switch s.sub.Type {
@@ -90,6 +95,21 @@ func (s *providerSender) notices(ctx context.Context, message *model.Message) ([
 		notice.ID = fingerprint([]byte(strings.Join([]string{s.sub.ID.String(), message.ID, notice.To, notice.TargetValue}, "\x00")))
 	}
 	return notices, err
+}
+
+// spellEvent gives people an event's words in place of its JSON.
+func spellEvent(notice *transport.Notice, given *attributes, body []byte) error {
+	var event model.Event
+	if err := json.Unmarshal(body, &event); err != nil {
+		return err
+	}
+	given.Subject, given.Title = scalar(event.Subject()), scalar(event.Subject())
+	text := []rune(event.Text)
+	notice.Text = string(text[:min(len(text), maxSMSLength)])
+	if notice.Type == model.MailEndpoint {
+		notice.Text = event.Letter()
+	}
+	return nil
 }
 
 // addressed returns a notice for the subscription's own address or, if it is anonymous, for each

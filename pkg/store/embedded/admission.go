@@ -87,12 +87,12 @@ func (e *engine) measure(before pressure) pressure {
 
 // diskRoom returns the free bytes, and how many of them are kept back.
 func (e *engine) diskRoom() (free, reserve uint64) {
-	usage, err := e.folder.fs.GetDiskUsage(e.folder.dir)
+	disk, err := e.folder.disk()
 	if err != nil {
 		// Where free space cannot be measured, the fuse is the only guard.
 		return math.MaxUint64, diskReserve
 	}
-	return usage.AvailBytes, min(diskReserve, usage.TotalBytes/8)
+	return disk.Free, disk.Reserve
 }
 
 func (e *engine) pressure() pressure {

@@ -251,6 +251,7 @@ var naming = map[string]struct{ property, arn string }{
 	"AWS::IAM::Role":              {"RoleName", "iam::{account}:role/{name}"},
 	"AWS::Logs::LogGroup":         {"LogGroupName", "logs:{region}:{account}:log-group:{name}:*"},
 	"AWS::S3::Bucket":             {"BucketName", "s3:::{name}"},
+	"AWS::SNS::Topic":             {"TopicName", "sns:{region}:{account}:{name}"},
 	"AWS::SecretsManager::Secret": {"Name", "secretsmanager:{region}:{account}:secret:{name}"},
 }
 
@@ -263,7 +264,7 @@ func (e *evaluator) ownName(id string) string {
 }
 
 func (e *evaluator) name(id string) string {
-	if e.Resources[id].Type == "AWS::SecretsManager::Secret" {
+	if kind := e.Resources[id].Type; kind == "AWS::SecretsManager::Secret" || kind == "AWS::SNS::Topic" {
 		return e.arn(id)
 	}
 	return e.ownName(id)
