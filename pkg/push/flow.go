@@ -62,6 +62,9 @@ type flow struct {
 	// failed, slowed and succeeded are when a request last failed, was slow, and was neither.
 	// limited is when the rate last held one back.
 	failed, slowed, succeeded, limited time.Time
+	// failing is when a request last failed, if none has succeeded since or just before.
+	// booked is when precedence lets such an endpoint be sent to.
+	failing, booked time.Time
 }
 
 // signal tells the turn that is under way of a change, and reports whether there is one.
@@ -103,8 +106,9 @@ func (f *flow) takeGrant() ticket {
 type load struct {
 	open, retries, unstored, cost int
 	// waiting says that the flow has asked for places, or has a grant that it has not taken.
-	waiting bool
-	pace    pace
+	waiting         bool
+	pace            pace
+	failing, booked time.Time
 }
 
 func (f *flow) load() load {
@@ -115,7 +119,7 @@ func (f *flow) load() load {
 	}
 	return load{
 		open: f.open.Len(), retries: f.retries, unstored: f.unstored, cost: f.cost,
-		waiting: f.queued || f.granted.places > 0, pace: f.pace,
+		waiting: f.queued || f.granted.places > 0, pace: f.pace, failing: f.failing, booked: f.booked,
 	}
 }
 
@@ -123,7 +127,7 @@ func (f *flow) load() load {
 func (f *flow) begin(batch []*attempt, until time.Time) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.openUntil = model.Later(f.openUntil, until)
+	f.openUntil, f.booked = model.Later(f.openUntil, until), time.Time{}
 	for _, a := range batch {
 		a.began, a.listed = time.Now(), f.open.PushBack(a)
 		if a.retry {
@@ -156,6 +160,11 @@ func (f *flow) learn(a *attempt, now time.Time) {
 		f.pace, f.slowed = slow, now
 	case now.Sub(f.slowed) > wellFor:
 		f.pace = prompt
+	}
+	if a.delivered() {
+		f.failing = time.Time{}
+	} else if now.Sub(f.succeeded) > wellFor {
+		f.failing = now
 	}
 	if !a.delivered() {
 		f.failed = now

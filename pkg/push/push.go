@@ -83,10 +83,11 @@ type Pusher struct {
 
 	subscriberClient *transport.Client
 
-	client    *transport.Client
-	statuses  statuses
-	flows     flows
-	scheduler *scheduler
+	client     *transport.Client
+	statuses   statuses
+	flows      flows
+	precedence precedence
+	scheduler  *scheduler
 
 	// instance tells this Pusher's reservations from those of others.
 	instance      uint64

@@ -110,14 +110,19 @@ func (s *Shift) storeBatch(ctx context.Context, f *flow, batch []*attempt) (news
 	sub, backlog := batch[0].to.sub, batch[0].to.backlog
 	changes := make([]store.Change, 0, len(batch))
 	var dead []lane.Letter
+	deliveries := 0
 	for _, a := range batch {
 		news = news || !a.delivered() || a.Key != ""
+		if a.delivered() {
+			deliveries++
+		}
 		if a.dead() {
 			dead = append(dead, a.letter())
 		} else {
 			changes = append(changes, a.change())
 		}
 	}
+	s.precedence.count(deliveries, s.now())
 	// A delivery is recorded before its entry goes, so that history always finds one of the two.
 	s.recordOutcomes(ctx, sub, outcomesOf(batch, false))
 	// The pause comes first, so that a retry is not made before it holds.

@@ -23,6 +23,9 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 	if met.kind != none {
 		return met, nil
 	}
+	if met, err := d.giveWay(ctx, current, &want); err != nil || met.kind != none {
+		return met, err
+	}
 	if !d.deadline.allows(d.sub.Timeout) {
 		return d.ifDue(ctx, want.Selection, d.deadline.retire)
 	}

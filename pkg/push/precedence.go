@@ -1,0 +1,116 @@
+package push
+
+import (
+	"context"
+	"math/rand/v2"
+	"sync"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+const (
+	// busyRate is the deliveries a second from which a process is busy.
+	busyRate = 1000
+	// failingRate is how many times a second an account's failing endpoints may then be sent to, and
+	// failingBatch how many messages each time.
+	failingRate  = 50
+	failingBatch = 8
+	// maxFailingWait bounds a wait for that, so that none goes on long after the process was busy.
+	maxFailingWait = time.Minute
+)
+
+// precedence puts endpoints that work ahead of those that fail, while the process is busy. A failure
+// costs more than a delivery and is repeated, so thousands of them would otherwise take the processor.
+type precedence struct {
+	mu sync.Mutex
+	// delivered counts the deliveries of the second that began at since.
+	since     time.Time
+	delivered int
+	busyUntil time.Time
+	// failing has a limiter for each account that has needed one since the process became busy.
+	failing map[string]*rate.Limiter
+}
+
+func (p *precedence) count(deliveries int, now time.Time) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if now.Sub(p.since) >= time.Second {
+		p.since, p.delivered = now, 0
+	}
+	p.delivered += deliveries
+	if p.delivered < busyRate {
+		return
+	}
+	if now.After(p.busyUntil) {
+		p.failing = map[string]*rate.Limiter{}
+	}
+	p.busyUntil = now.Add(3 * time.Second)
+}
+
+func (p *precedence) busy(now time.Time) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return now.Before(p.busyUntil)
+}
+
+// book returns when one of the account's failing endpoints may be sent to, unless that is too far off.
+func (p *precedence) book(account string, now time.Time) (at time.Time, booked bool) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.failing[account] == nil {
+		p.failing[account] = rate.NewLimiter(failingRate, failingRate)
+	}
+	booking := p.failing[account].ReserveN(now, 1)
+	wait := booking.DelayFrom(now)
+	if wait > maxFailingWait {
+		booking.CancelAt(now)
+		return now.Add(maxFailingWait/2 + rand.N(maxFailingWait/2)), false //nolint:gosec // jitter
+	}
+	return now.Add(wait), true
+}
+
+// giveWay narrows what the turn claims while the process is busy, or returns what it must wait for.
+func (d *drainer) giveWay(ctx context.Context, current load, want *lane.Want) (obstacle, error) {
+	now := d.now()
+	if current.failing.IsZero() && current.pace != unknown || !d.precedence.busy(now) {
+		return obstacle{}, nil
+	}
+	if !current.failing.After(d.status.Closed) {
+		if current.pace == unknown {
+			// One request shows whether a new endpoint works.
+			want.Max = 1
+			if current.open > 0 {
+				return obstacle{kind: busy, until: now.Add(slowPush + briefWait)}, nil
+			}
+		}
+		return obstacle{}, nil
+	}
+	want.Max = min(want.Max, failingBatch)
+	at := current.booked
+	if at.IsZero() {
+		next, err := d.backlog.NextDue(ctx, lane.Selection{})
+		if err != nil || next.After(now) {
+			return obstacle{kind: empty, until: store.Never}, err
+		}
+		var booked bool
+		at, booked = d.precedence.book(d.sub.Account, now)
+		if booked {
+			d.flow.book(at)
+		}
+	}
+	if at.After(now) {
+		return obstacle{kind: limited, until: at}, nil
+	}
+	return obstacle{}, nil
+}
+
+// book notes when a failing endpoint may be sent to. Its next request uses that up.
+func (f *flow) book(at time.Time) {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	f.booked = at
+}

@@ -1,0 +1,36 @@
+package push_test
+
+import (
+	"fmt"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/model"
+)
+
+func TestFailingEndpointsGiveWayOnlyWhileTheProcessIsBusy(t *testing.T) {
+	const topics, failing = 2, 2 * model.MaxSubscriptions
+	simulate(t, func(t *testing.T, w *world) {
+		healthy, refusing := w.receiver("healthy", status(200)), w.host("refusing", status(503))
+		for i := range topics {
+			w.topicOf(root, fmt.Sprint("t", i), model.MaxSubscriptions, "http://refusing.test")
+			_, err := w.Publish(w.ctx, root, fmt.Sprint("t", i), make([]model.Draft, 1), broker.AllOrNone)
+			require.NoError(t, err)
+		}
+		pass(1500 * time.Millisecond)
+		require.Len(t, refusing.seen(), 2*failing, "on a quiet server every retry is on time")
+
+		for range 25 { // their next retries are due after 1.5 s of this
+			w.publish(numbered(0, model.MaxBatch)...)
+			pass(80 * time.Millisecond)
+		}
+		assert.Len(t, healthy.seen(), 25*model.MaxBatch)
+		assert.InDelta(t, 2*failing+75, len(refusing.seen()), 5)
+		pass(3 * time.Second)
+		assert.Len(t, refusing.seen(), 3*failing, "each has had its retry")
+	})
+}
