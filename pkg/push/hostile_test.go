@@ -37,7 +37,7 @@ func TestRedirectDoesNotShowTheEndpointsPath(t *testing.T) {
 		}, to("http://hook.test/services/token"))
 		w.publish(text("a"))
 		pass(time.Second / 2)
-		assert.Contains(t, w.health("hook").LastFailure.Error, "the redirect to https://hook.test[hidden] is not followed")
+		assert.Contains(t, w.health("hook").LastFailure.Error, "the redirect to https://hook.test[path] is not followed")
 	})
 }
 

@@ -24,7 +24,9 @@ func (in *Inspector) health(ctx context.Context, who model.Caller, sub *model.Su
 		health.LastFailure = nil
 	}
 	if health.LastFailure != nil {
-		health.LastFailure = new(attemptFor(who, sub.Ref(), *health.LastFailure))
+		last := *health.LastFailure
+		last.Endpoint = cmp.Or(last.Endpoint, sub.Endpoint)
+		health.LastFailure = new(attemptFor(who, sub.Ref(), last))
 	}
 	return health, err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
 )
 
 // Story says what became of a message, given its id. A caller who may not read messages gets neither
@@ -102,6 +103,10 @@ func maskDeliveries(who model.Caller, topic string, deliveries []history.Deliver
 // attemptFor masks the endpoint, and hides its answer, which may quote the message, from one who may
 // not read messages.
 func attemptFor(who model.Caller, sub model.Ref, attempt model.Attempt) model.Attempt {
+	if who.MayOn(model.Manage, sub) == nil {
+		// Not in the error, which events carry into logs and mail.
+		attempt.Response = endpoint.RevealPath(attempt.Endpoint, attempt.Response)
+	}
 	attempt.Endpoint = resource.MaskedEndpoint(who, sub, attempt.Endpoint)
 	if who.MayOn(model.Trace, sub) != nil {
 		attempt.Response = ""

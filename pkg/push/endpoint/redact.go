@@ -8,21 +8,32 @@ import (
 	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/transport"
 )
 
 // minSecret is the shortest text that is hidden. Anything shorter would match ordinary words and
 // status codes.
 const minSecret = 6
 
-const hidden = "[hidden]"
+const (
+	hidden = "[hidden]"
+	// hiddenPath stands for the endpoint's path, which RevealPath puts back.
+	hiddenPath = "[path]"
+)
 
 // Redact hides the subscription's credentials in text, which an endpoint may have echoed.
 func Redact(sub *model.Subscription, text string) string {
 	if text == "" {
 		return ""
 	}
+	text, wasCut := strings.CutSuffix(text, transport.CutMark)
+	path := pathOf(sub.Endpoint)
 	for _, secret := range secretsOf(sub) {
-		text = strings.ReplaceAll(text, secret, hidden)
+		standIn := hidden
+		if secret == path {
+			standIn = hiddenPath
+		}
+		text = strings.ReplaceAll(text, secret, standIn)
 		// The text may have been cut off in the middle of one.
 		for n := min(len(secret)-1, len(text)); n >= minSecret; n-- {
 			if start, found := strings.CutSuffix(text, secret[:n]); found {
@@ -31,7 +42,26 @@ func Redact(sub *model.Subscription, text string) string {
 			}
 		}
 	}
+	if wasCut {
+		text += transport.CutMark
+	}
 	return text
+}
+
+// RevealPath puts the path of an endpoint back into text that Redact returned, for a reader who may see it.
+func RevealPath(endpoint, text string) string {
+	if !strings.Contains(text, hiddenPath) {
+		return text
+	}
+	return strings.ReplaceAll(text, hiddenPath, cmp.Or(pathOf(endpoint), hiddenPath))
+}
+
+func pathOf(endpoint string) string {
+	to, err := url.Parse(strings.TrimSpace(endpoint))
+	if err != nil {
+		return ""
+	}
+	return to.EscapedPath()
 }
 
 // secretsOf returns the longest first, so that a part does not break up the whole.

@@ -98,7 +98,7 @@ func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, h
 		defer time.AfterFunc(maxBodyTime, cancel).Stop()
 		answer, _ = io.ReadAll(io.LimitReader(response.Body, maxBodyBytes)) // the status has decided already
 	}
-	start := string(answer[:min(len(answer), MaxResponse)])
+	start := excerpt(response.Header.Get("Content-Type"), answer)
 	if response.StatusCode/100 == 2 {
 		return Answer{Status: response.StatusCode, Response: start}, nil
 	}
