@@ -122,7 +122,7 @@ func New(config Config) *Broker {
 		History: b.History,
 		Lanes:   b.dir.Lanes, Catalog: records, Agenda: b.Agenda, Now: now, Log: log, Metrics: metrics, Options: config.Push,
 	})
-	b.Backlogs = backlog.New(b.dir, b.History)
+	b.Backlogs = backlog.New(b.dir, b.History, b.Pusher)
 	b.Groups = group.New(b.dir, b.Backlogs, b.Keys)
 	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher, b.History)
 	b.Inspector.Disk = config.Disk

@@ -10,6 +10,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -25,17 +26,18 @@ func StepPage(cursor string) store.Page {
 type Backlogs struct {
 	dir     *resource.Directory
 	history *history.History
+	pusher  *push.Pusher
 }
 
 // New registers the package's kinds of job.
-func New(dir *resource.Directory, h *history.History) *Backlogs {
+func New(dir *resource.Directory, h *history.History, pusher *push.Pusher) *Backlogs {
 	dir.Jobs.Register(func() agenda.Work { return &replay{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &redrive{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retry{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retention{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &discard{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &historyRetention{dir: dir, history: h} })
-	return &Backlogs{dir, h}
+	return &Backlogs{dir, h, pusher}
 }
 
 // Results says what became of the messages that a call named by their ids.

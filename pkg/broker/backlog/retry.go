@@ -1,15 +1,17 @@
 package backlog
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push"
 )
 
-// Retry makes every retry that a subscription has waiting due now.
+// Retry makes every retry that a subscription has waiting due now, and closes its breaker.
 func (b *Backlogs) Retry(ctx context.Context, who model.Caller, ref model.Ref) (agenda.Progress, error) {
 	src, err := b.openToRetry(ctx, who, ref)
 	if err != nil {
@@ -46,7 +48,16 @@ func (b *Backlogs) openToRetry(ctx context.Context, who model.Caller, ref model.
 	if ref.Kind != model.SubscriptionKind || ref.Dead {
 		return resource.Source{}, ref.Unsuited()
 	}
-	return b.openToFeed(ctx, who, ref)
+	src, err := b.openToFeed(ctx, who, ref)
+	if err != nil {
+		return src, err
+	}
+	// An open breaker would hold back what is made due.
+	health, err := b.pusher.Health(ctx, src.Subscription)
+	if err != nil || health.Breaker == model.BreakerClosed {
+		return src, err
+	}
+	return src, cmp.Or(b.pusher.Reset(ctx, src.Subscription), b.dir.Agenda.Wake(ctx, push.Task(src.Subscription)))
 }
 
 // retry is the work of a job that brings a subscription's retries forward.
