@@ -70,7 +70,7 @@ func (w *world) consoleOperations() (operations []operation) {
 				if route.Open {
 					as = key{} // its token is not the session's
 				}
-				b, path := w.signIn(as), path
+				b, path := w.signIn(as), strings.Replace(path, "{message}", w.published, 1)
 				if row == "/portal" {
 					b = w.signIn(key{ID: "visitor"})
 					path = strings.TrimPrefix(decode[wire.Portal](w, w.must("POST "+topic+"/portal", "")).URL, w.server.URL)

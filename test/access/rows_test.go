@@ -56,16 +56,16 @@ var rows = index(map[string]map[need]string{
 	// Q, T, S and G stand for the paths of a queue, topic, subscription and group. A form's row is for GET and POST.
 	"console": {
 		nothing:  "/sign-in /portal",
-		anyKey:   "/ /search /jobs /sign-out /queues /topics /subscriptions /groups",
+		anyKey:   "/ /search /events /jobs /sign-out /queues /topics /subscriptions /groups",
 		anyAdmin: "/new/queue /new/topic /new/subscription /new/group /jobs/stop",
-		inspect:  "Q T S G S/attempts",
+		inspect:  "Q T S G S/attempts S/deliveries T/messages T/messages/{message}",
 		produce:  "Q/send T/send",
 		consume:  "Q/messages Q/dead-letters S/messages S/dead-letters G/messages G/dead-letters",
-		manage: `Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters Q/purge-ticked T/edit T/delete
+		manage: `Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters Q/purge-ticked T/edit T/delete T/portal
 			S/edit S/delete S/redrive S/purge S/purge-dead-letters S/replay S/pause S/resume S/rotate-secret
 			S/purge-ticked S/replay-range S/resend S/retry G/purge-ticked G/replay-range G/resend
 			G/edit G/delete G/redrive G/purge G/purge-dead-letters G/replay`,
-		wholeAccount: "/keys /new/key /keys/{key}/edit /keys/{key}/delete",
+		wholeAccount: "/events/test /keys /new/key /keys/{key}/edit /keys/{key}/delete",
 	},
 	"host": {
 		nothing: "/healthz /readyz /v1/openapi.json " + endpoint.CertificatePath,
@@ -87,7 +87,7 @@ var (
 			putSubscription deleteSubscription pauseSubscription resumeSubscription rotateSecret
 			replaySubscription retrySubscription redriveSubscription purgeSubscription listPublished traceMessage listDeliveries`},
 		"mns": {manage: "GetTopicAttributes GetSubscriptionAttributes ListSubscriptionByTopic Subscribe SetSubscriptionAttributes Unsubscribe"},
-		"console": {manage: `T S S/attempts S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
+		"console": {manage: `T T/messages T/messages/{message} S S/attempts S/deliveries S/messages S/dead-letters S/edit S/delete S/redrive S/purge S/purge-dead-letters
 			S/replay S/pause S/resume S/rotate-secret S/purge-ticked S/replay-range S/resend S/retry`},
 	})
 )

@@ -20,7 +20,6 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/api/console"
-	"github.com/kurir-mq/kurir/test/target"
 )
 
 // browser is one tab of headless Chromium. It fails the test on anything that a page complains of.
@@ -28,6 +27,8 @@ type browser struct {
 	t   *testing.T
 	ctx context.Context // chromedp keeps the tab in it
 	url string
+	// status is that of the page that was loaded last.
+	status int
 }
 
 func startChromium(t *testing.T) context.Context {
@@ -37,6 +38,7 @@ func startChromium(t *testing.T) context.Context {
 		chromedp.ExecPath(path), chromedp.DisableGPU, chromedp.WSURLReadTimeout(2*time.Minute),
 		chromedp.Flag("disable-quic", true), chromedp.Flag("disable-component-update", true),
 		chromedp.Flag("host-resolver-rules", "MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"),
+		chromedp.Flag("ignore-certificate-errors", true), // the front's is its own
 		// Chromium cannot start its sandbox as root.
 		chromedp.Flag("no-sandbox", os.Geteuid() == 0),
 	)
@@ -50,7 +52,7 @@ func startChromium(t *testing.T) context.Context {
 	return ctx
 }
 
-func openTab(chromium context.Context, t *testing.T, tg *target.Target) *browser {
+func openTab(chromium context.Context, t *testing.T, origin string) *browser {
 	ctx, closeTab := chromedp.NewContext(chromium)
 	messages := chromedp.Console(ctx)
 	var listening sync.WaitGroup
@@ -69,7 +71,7 @@ func openTab(chromium context.Context, t *testing.T, tg *target.Target) *browser
 		closeTab()
 		listening.Wait()
 	})
-	return &browser{t: t, ctx: ctx, url: tg.URL + console.Prefix}
+	return &browser{t: t, ctx: ctx, url: origin + console.Prefix}
 }
 
 func evaluate[T any](b *browser, expression string) T {
@@ -99,6 +101,7 @@ func (b *browser) load(steps ...chromedp.Action[chromedp.Void]) string {
 	b.t.Helper()
 	response, err := chromedp.RunResponse(b.ctx, steps...)
 	require.NoError(b.t, err)
+	b.status = int(response.Status)
 	assert.Empty(b.t, evaluate[[]string](b, flaws), response.URL)
 	return evaluate[string](b, `document.querySelector("main").textContent`)
 }
@@ -124,7 +127,7 @@ func (b *browser) await(path, wanted string) string {
 func (b *browser) click(label string) string {
 	b.t.Helper()
 	point := evaluate[[]float64](b, fmt.Sprintf(`(() => {
-		const e = [...document.querySelectorAll("main a, button")].find(e => e.textContent == %q);
+		const e = [...document.querySelectorAll("main a, main button"), ...document.querySelectorAll("button")].find(e => e.textContent == %q);
 		e.scrollIntoView({block: "center"});
 		const box = e.getClientRects()[0];
 		return [box.x + box.width / 2, box.y + box.height / 2];

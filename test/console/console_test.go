@@ -24,20 +24,26 @@ func hostile(field string) string {
 	return `"'></textarea></pre><img src=x onerror=alert(1)><script>alert(2)</script>&amp;` + field + strings.Repeat("W", 60)
 }
 
+// The subtests of each test run one after the other, since a browser shares cookies among ports.
 func TestConformanceConsole(t *testing.T) {
 	chromium := startChromium(t)
-	// One after the other, since a browser shares cookies among ports.
 	t.Run("embedded", func(t *testing.T) {
 		tg := target.Start(t)
-		b := openTab(chromium, t, tg)
+		b := openTab(chromium, t, tg.URL)
 		findAndMendAFailure(b, tg)
 		assert.Contains(t, b.open("/"), "Last hour")
 		redriveOnAPhone(b, tg)
 		useAKey(b)
 	})
+	t.Run("two instances on DynamoDB behind TLS", func(t *testing.T) {
+		tg, proxy := startTwoBehindTLS(t)
+		b := openTab(chromium, t, proxy.URL)
+		findAndMendAFailure(b, tg)
+		assert.Regexp(t, `^kurir_session=.*; Secure;`, proxy.sessionCookie())
+	})
 	t.Run("lambda", func(t *testing.T) {
 		tg := target.StartOnLambda(t)
-		b := openTab(chromium, t, tg)
+		b := openTab(chromium, t, startFront(t, tg).URL)
 		findAndMendAFailure(b, tg)
 		assert.NotContains(t, b.open("/"), "Last hour")
 	})
@@ -75,8 +81,9 @@ func findAndMendAFailure(b *browser, tg *target.Target) {
 	}
 	b.click("orders|%41")
 	b.click("Publish a message")
-	b.fill("Body", hostile("body"), "Tag", hostile("tag"), "Properties", "<i>="+hostile("property"))
+	b.fill("Body", hostile("body"), "Tag", hostile("tag"), "Deduplication id", hostile("sender"), "Properties", "<i>="+hostile("property"))
 	require.Contains(t, b.click("Publish"), "Stored message")
+	id := evaluate[string](b, `document.querySelector("h1 code").textContent`)
 
 	const path = "/topics/orders%7C%2541/subscriptions/billing"
 	b.await("/", "Pushes failing")
@@ -86,9 +93,14 @@ func findAndMendAFailure(b *browser, tg *target.Target) {
 	backlog := b.await(path+"/messages", hostile("body"))
 	assert.Contains(t, backlog, hostile("tag"))
 	assert.Contains(t, backlog, "<i>="+hostile("property"))
-	assert.Contains(t, b.click("Its failed pushes"), hostile("answer"))
+	b.click("Its attempts")
+	story := b.await("/search?q="+strings.ToLower(id), hostile("answer"))
+	for _, shown := range []string{hostile("body"), hostile("sender"), address, "Retrying"} {
+		assert.Contains(t, story, shown)
+	}
+	b.await("/search?q="+url.QueryEscape(hostile("sender")), id)
 	b.open("/subscriptions?q=" + url.QueryEscape(hostile("search")))
-	assert.Equal(t, hostile("search"), evaluate[string](b, `document.querySelector("[type=search]").value`))
+	assert.Equal(t, hostile("search"), evaluate[string](b, `document.querySelector("main [type=search]").value`))
 	assert.Contains(t, b.open("/subscriptions?q=SCRIPT"), address)
 
 	b.click("billing")
@@ -97,7 +109,11 @@ func findAndMendAFailure(b *browser, tg *target.Target) {
 	b.fill("Endpoint", endpoint.URL+"/mended")
 	b.click("Save")
 	b.click("Resume")
-	b.await(path+"/messages", "The backlog is empty")
+	b.await(path+"/deliveries?state=delivered", id)
+	b.await(path, "1 delivered")
+	assert.NotEmpty(t, evaluate[int](b, `document.querySelectorAll(".chart rect.bad").length`))
+	assert.Contains(t, b.click("Resend"), "Resent 1 message.")
+	b.await(path, "2 delivered")
 }
 
 func redriveOnAPhone(b *browser, tg *target.Target) {

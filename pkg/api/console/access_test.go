@@ -130,7 +130,7 @@ func TestEveryRouteNeedsASessionAndItsOwnToken(t *testing.T) {
 	producer := admin.as(model.Caller{KeyID: "k", Role: model.Producer})
 	narrow := admin.as(model.Caller{KeyID: "narrow", Role: model.Admin, Prefix: "other"})
 	foreign := admin.as(model.Caller{KeyID: "foreign", Role: model.Admin, Account: "42"})
-	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{key}", "k")
+	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{key}", "k", "{message}", admin.publish())
 
 	for _, route := range console.Routes() {
 		if route.Open {

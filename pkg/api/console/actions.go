@@ -47,18 +47,18 @@ func purgeForm(dead bool) func(*call) (*form, error) {
 			ref, what, counts = ref.DeadLetters(), "dead letters", s.Dead
 		}
 		f := &form{
-			title: "Purge the " + what + " of " + ref.Name + "?", button: "Purge", danger: true, back: listOf(ref),
+			title: c.sayf("Purge the "+what+" of %s?", ref.Name), button: "Purge", danger: true, back: listOf(ref),
 			intro: "This deletes " + about(counts) + plural(counts.Total(), "message") + ", and any that arrive before you confirm. It cannot be undone.",
 			submit: func() (*page, error) {
-				return goTo(pathOf(ref), "Purged the %s.", what), c.broker.Backlogs.Purge(c.Context(), c.who, ref)
+				return c.goTo(pathOf(ref), "Purged the %s.", c.say(what)), c.broker.Backlogs.Purge(c.Context(), c.who, ref)
 			},
 		}
 		if ids != nil {
-			f.title, f.button = "Delete "+plural(len(ids), "message")+" from the "+what+" of "+ref.Name+"?", "Delete"
+			f.title, f.button = c.sayf("Delete %s from the "+what+" of %s?", plural(len(ids), "message"), ref.Name), "Delete"
 			f.intro, f.detail = "This cannot be undone.", h.Ul(g.Map(ids, func(id string) g.Node { return h.Li(code(id)) }))
 			f.submit = func() (*page, error) {
 				results, err := c.broker.Backlogs.PurgeMessages(c.Context(), c.who, ref, ids)
-				return reported(listOf(ref), "Deleted", results), err
+				return c.reported(listOf(ref), "Deleted", results), err
 			}
 		}
 		return f.about(ref, metaOf(&s)), nil
@@ -77,7 +77,7 @@ func purgeTicked(c *call) (*page, error) {
 
 func (c *call) nothingTicked(ref model.Ref, done string) (*page, error) {
 	_, err := c.broker.Inspector.Count(c.Context(), c.who, ref) // it may be gone
-	return goTo(listOf(ref), "Nothing was %s: tick the messages first.", done).warning(), err
+	return c.goTo(listOf(ref), "Nothing was %s: tick the messages first.", c.say(done)).warning(), err
 }
 
 func redriveForm(c *call) (*form, error) {
@@ -87,7 +87,7 @@ func redriveForm(c *call) (*form, error) {
 		return nil, err
 	}
 	f := &form{
-		title: "Redrive " + about(s.Dead) + plural(s.Dead.Total(), "dead letter") + " of " + ref.Name + "?", button: "Redrive", back: listOf(ref.DeadLetters()),
+		title: c.sayf("Redrive "+about(s.Dead)+plural(s.Dead.Total(), "dead letter")+" of %s?", ref.Name), button: "Redrive", back: listOf(ref.DeadLetters()),
 		intro:  "They go back to the backlog with their attempts reset, and so do any that die before you confirm.",
 		detail: hidden(allField, "yes"), submit: func() (*page, error) { return redrive(c) },
 	}
@@ -99,10 +99,10 @@ func redrive(c *call) (*page, error) {
 	switch {
 	case ids != nil:
 		results, err := c.broker.Backlogs.RedriveMessages(c.Context(), c.who, ref, ids)
-		return reported(c.originOr(listOf(ref.DeadLetters())), "Redrove", results), err
+		return c.reported(c.originOr(listOf(ref.DeadLetters())), "Redrove", results), err
 	case c.PostForm.Has(allField):
 		progress, err := c.broker.Backlogs.Redrive(c.Context(), c.who, ref)
-		return progressed(pathOf(ref), "Redrove", progress), err
+		return c.progressed(pathOf(ref), "Redrove", progress), err
 	default:
 		return c.nothingTicked(ref.DeadLetters(), "redriven")
 	}
@@ -113,33 +113,33 @@ func retry(c *call) (*page, error) {
 	switch {
 	case ids != nil:
 		results, err := c.broker.Backlogs.RetryMessages(c.Context(), c.who, ref, ids)
-		return reported(c.originOr(listOf(ref)), "Brought forward", results), err
+		return c.reported(c.originOr(listOf(ref)), "Now retrying", results), err
 	case c.PostForm.Has(allField):
 		progress, err := c.broker.Backlogs.Retry(c.Context(), c.who, ref)
-		return progressed(pathOf(ref), "Brought forward", progress), err
+		return c.progressed(pathOf(ref), "Now retrying", progress), err
 	default:
 		return c.nothingTicked(ref, "retried")
 	}
 }
 
 // counted reports how many messages an action reached. None is a warning.
-func counted(next, did string, messages int, more string) *page {
-	p := goTo(next, "%s %s%s", did, plural(messages, "message"), more)
+func (c *call) counted(next, did string, messages int, more string) *page {
+	p := c.goTo(next, "%s %s%s", c.say(did), plural(messages, "message"), c.say(more))
 	if messages == 0 {
 		return p.warning()
 	}
 	return p
 }
 
-func progressed(next, did string, progress agenda.Progress) *page {
+func (c *call) progressed(next, did string, progress agenda.Progress) *page {
 	if !progress.Done {
-		return goTo(next, "%s %s so far. The rest goes on in the background.", did, plural(progress.Messages, "message"))
+		return c.goTo(next, "%s %s so far. The rest goes on in the background.", c.say(did), plural(progress.Messages, "message"))
 	}
-	return counted(next, did, progress.Messages, ".")
+	return c.counted(next, did, progress.Messages, ".")
 }
 
 // reported says what became of messages that were named by their ids.
-func reported(next, did string, results backlog.Results) *page {
+func (c *call) reported(next, did string, results backlog.Results) *page {
 	var problems []string
 	for _, err := range results.Errs {
 		if err != nil {
@@ -147,9 +147,9 @@ func reported(next, did string, results backlog.Results) *page {
 		}
 	}
 	if problems == nil {
-		return counted(next, did, results.Messages, ".")
+		return c.counted(next, did, results.Messages, ".")
 	}
-	return counted(next, did, results.Messages, fmt.Sprintf(". Not %d: %s.", len(problems), strings.Join(problems, "; "))).warning()
+	return c.counted(next, did, results.Messages, fmt.Sprintf(". Not %d: %s.", len(problems), strings.Join(problems, "; "))).warning()
 }
 
 func setPaused(paused bool) func(*call) (*page, error) {
@@ -159,7 +159,7 @@ func setPaused(paused bool) func(*call) (*page, error) {
 	}
 	return func(c *call) (*page, error) {
 		ref := c.ref()
-		return goTo(pathOf(ref), "%s", notice), c.broker.Pause(c.Context(), c.who, ref.Topic, ref.Name, paused)
+		return c.goTo(pathOf(ref), "%s", notice), c.broker.Pause(c.Context(), c.who, ref.Topic, ref.Name, paused)
 	}
 }
 

@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"cmp"
 	"errors"
-	"fmt"
 	"net/http"
 	"net/url"
 	"sync"
@@ -66,8 +65,8 @@ type notice struct {
 func redirect(path string) *page { return &page{result: result{Next: path}} }
 
 // goTo redirects to a page that reports a success.
-func goTo(path, format string, args ...any) *page {
-	return &page{result: result{Next: path, Notice: notice{good, fmt.Sprintf(format, args...)}}}
+func (c *call) goTo(path, format string, args ...any) *page {
+	return &page{result: result{Next: path, Notice: notice{good, c.sayf(format, args...)}}}
 }
 
 // warning makes a redirect's notice one that did not go as the user hoped.
@@ -116,7 +115,7 @@ func (d door) handler(route route) http.HandlerFunc {
 		c := &call{Request: r, host: d.Host, broker: d.Broker, w: w, query: r.URL.Query()}
 		answer, err := d.dispatch(c, route)
 		if err != nil {
-			answer = errorPage(c.explain(err))
+			answer = errorPage(c, c.explain(err))
 		}
 		if answer.content != nil {
 			c.write(answer, c.takeNotice())
@@ -196,13 +195,14 @@ func (c *call) write(p *page, above notice) {
 // WriteError answers as the console does, for a host that refuses a request on its behalf.
 func WriteError(w http.ResponseWriter, r *http.Request, err *model.Error) {
 	protect(w.Header())
-	(&call{Request: r, w: w}).write(errorPage(err), notice{})
+	c := &call{Request: r, w: w}
+	c.write(errorPage(c, err), notice{})
 }
 
-func errorPage(err *model.Error) *page {
+func errorPage(c *call, err *model.Error) *page {
 	status := api.Status(err.Code)
 	return &page{title: http.StatusText(status), status: status, result: result{Failure: err}, content: h.Div(h.Class("card narrow"),
-		h.H1(g.Text(http.StatusText(status))), alert(err), h.P(button(home, "Go to the overview")),
+		h.H1(g.Text(http.StatusText(status))), alert(c, err), h.P(button(home, "Go to the start")),
 	)}
 }
 

@@ -190,6 +190,6 @@ func TestChartsNeedAHistoryAndTheWholeAccount(t *testing.T) {
 	history := &metric.Memory{}
 	history.Add(root.Account, metric.PushFailed, 1234)
 	b.History = history
-	assert.Regexp(t, `Failed pushes</span><strong>1,234.*<rect x="5\d0" y="0" width="8" height="100">`, b.read("/"))
+	assert.Regexp(t, `Failed pushes</span><strong>1,234.*<rect class="bad" x="5\d1" y="0" width="8" height="100">`, b.read("/"))
 	assert.NotContains(t, b.as(model.Caller{KeyID: "narrow", Role: model.Admin, Prefix: "a"}).read("/"), "Last hour")
 }

@@ -123,12 +123,12 @@ func filterFields(now setting.Setting, set func(any)) []field {
 
 // settingFacts lists the settings that have a label. One that own names is shown by that node
 // instead, or not at all if the node is nil.
-func settingFacts[S any](now S, own map[string]g.Node) g.Node {
+func settingFacts[S any](c *call, now S, own map[string]g.Node) g.Node {
 	return g.Map(setting.Of(&now), func(s setting.Setting) g.Node {
 		if node, has := own[s.Name]; has || s.Label == "" {
 			return node
 		}
-		return fact(s.Label, settingValue(s))
+		return fact(c.say(s.Label), settingValue(s))
 	})
 }
 

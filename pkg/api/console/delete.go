@@ -25,8 +25,10 @@ func deleteForm(c *call) (*form, error) {
 		lost = fmt.Sprintf("Its backlog (%s) and its dead letters (%s) are deleted with it.", total(s.Backlog), total(s.Dead))
 	}
 	f := &form{
-		title: "Delete the " + named(ref) + "?", intro: lost + " This cannot be undone.", button: "Delete", danger: true, back: pathOf(ref),
-		submit: func() (*page, error) { return goTo(listPath(ref.Kind), "Deleted the %s.", named(ref)), c.delete(ref) },
+		title: "Delete the " + c.named(ref) + "?", intro: lost + " This cannot be undone.", button: "Delete", danger: true, back: pathOf(ref),
+		submit: func() (*page, error) {
+			return c.goTo(listPath(ref.Kind), "Deleted the %s.", c.named(ref)), c.delete(ref)
+		},
 	}
 	f.detail, err = dependents(c, ref)
 	return f.about(ref, metaOf(&s)), err

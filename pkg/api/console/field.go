@@ -81,6 +81,15 @@ func (f *field) take() error {
 	return nil
 }
 
+// readFields takes the fields of a form that only chooses what a page shows.
+func readFields(fields []field, given url.Values) (err error) {
+	for i := range fields {
+		fields[i].receive(given, false)
+		err = cmp.Or(err, fields[i].take())
+	}
+	return err
+}
+
 func (f *field) node(edits bool) g.Node {
 	id, shown := "field-"+f.name, f.value
 	if f.changed && f.input != passwordInput {
@@ -138,6 +147,13 @@ func parseNumber(typed string) (int, error) {
 
 func secondsField(name, label, hint string, value time.Duration, setting **int64) field {
 	return numberField(name, label+" (seconds)", hint, int64(value/time.Second), setting)
+}
+
+func timeField(name, label, hint string, setting *time.Time) field {
+	return field{name: name, label: label, hint: hint, read: func(typed string) (err error) {
+		*setting, err = parseTime(typed)
+		return err
+	}}
 }
 
 func pairsField(name, label, hint, separator string, setting *map[string]string) field {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"fmt"
 	"net/http"
 	"slices"
 	"strings"
@@ -20,6 +21,7 @@ const (
 
 // form is a page that asks before it acts. With no fields it is a confirmation.
 type form struct {
+	// intro and button hold no user's text, and are put in the visitor's words.
 	title, intro, button string
 	// detail goes between the intro and the fields.
 	detail g.Node
@@ -40,7 +42,7 @@ type form struct {
 
 // about ties the form to one life of a resource.
 func (f *form) about(ref model.Ref, meta *model.Meta) *form {
-	f.subject, f.replaced = meta.ID.String(), "the "+named(ref)+" was deleted and made again"
+	f.subject, f.replaced = meta.ID.String(), fmt.Sprintf("the %s %q was deleted and made again", ref.Kind, ref.Name)
 	return f
 }
 
@@ -108,7 +110,7 @@ func (f *form) page(c *call, problem *model.Error) *page {
 	p := &page{title: f.title}
 	var warning g.Node
 	if problem != nil {
-		p.status, p.Failure, warning = api.Status(problem.Code), problem, alert(problem)
+		p.status, p.Failure, warning = api.Status(problem.Code), problem, alert(c, problem)
 	}
 	style := "primary"
 	if f.danger {
@@ -116,11 +118,11 @@ func (f *form) page(c *call, problem *model.Error) *page {
 	}
 	nodes := func(fields []field) g.Node { return g.Map(fields, func(one field) g.Node { return one.node(f.edits) }) }
 	p.content = h.Div(h.Class("card narrow"),
-		h.H1(g.Text(f.title)), g.If(f.intro != "", h.P(h.Class("muted"), g.Text(f.intro))), warning,
+		h.H1(g.Text(f.title)), g.If(f.intro != "", h.P(h.Class("muted"), g.Text(c.say(f.intro)))), warning,
 		postForm(c, c.URL.RequestURI(), g.If(f.subject != "", hidden(subjectField, f.subject)), f.detail,
 			nodes(f.fields),
 			g.If(len(f.more) > 0, h.Details(g.If(problem != nil || f.edits, h.Open()), h.Summary(g.Text("More settings")), nodes(f.more))),
-			h.Div(h.Class("actions"), g.If(f.button != "", h.Button(h.Class(style), g.Text(f.button))), g.If(f.back != "", button(f.back, "Cancel"))),
+			h.Div(h.Class("actions"), g.If(f.button != "", h.Button(h.Class(style), g.Text(c.say(f.button)))), g.If(f.back != "", button(f.back, "Cancel"))),
 		),
 	)
 	return p

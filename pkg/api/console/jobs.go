@@ -17,7 +17,7 @@ func jobsPage(c *call) (*page, error) {
 	jobs, next, err := c.broker.Jobs.List(c.Context(), c.who, broker.Page{After: c.query.Get("cursor"), Limit: listPageSize})
 	return &page{title: "Jobs", content: g.Group{
 		heading(h.H1(g.Text("Jobs")), button(c.URL.RequestURI(), "Refresh")),
-		orEmpty(len(jobs), next, "No job is running. A replay, redrive or backfill that takes more than a second shows here.", jobsTable(c, jobs)),
+		orEmpty(len(jobs), next, c.say("No job is running. A replay or redrive that takes more than a second shows here."), jobsTable(c, jobs)),
 		pager(c, next),
 	}}, err
 }
@@ -32,8 +32,8 @@ func jobsOf(c *call, ref model.Ref) (g.Node, error) {
 func jobsTable(c *call, jobs []*agenda.Running) g.Node {
 	type col = column[*agenda.Running]
 	return table(jobs,
-		col{"Job", "", func(job *agenda.Running) g.Node { return badge(busy, capital(job.Title)) }},
-		col{"Resource", "", func(job *agenda.Running) g.Node { return resourceCell(job.Ref) }},
+		col{"Job", "", func(job *agenda.Running) g.Node { return badge(busy, c.say(capital(job.Title))) }},
+		col{"Resource", "", func(job *agenda.Running) g.Node { return resourceCell(c, job.Ref) }},
 		col{"Started", "", func(job *agenda.Running) g.Node { return when(job.ID.Time()) }},
 		col{"Progress", "", func(job *agenda.Running) g.Node {
 			return g.Group{g.Text(plural(job.Messages, "message") + " so far"), h.Small(g.Text("last step " + relative(job.Updated)))}
@@ -48,7 +48,7 @@ func stopJob(c *call) (*page, error) {
 	next := c.originOr(jobsPath)
 	err := c.broker.Jobs.Stop(c.Context(), c.who, c.PostForm.Get(idParameter))
 	if model.CodeOf(err) == model.NotFound {
-		return goTo(next, "That job had already ended.").warning(), nil
+		return c.goTo(next, "That job had already ended.").warning(), nil
 	}
-	return goTo(next, "Stopped the job. What it had done stays done."), err
+	return c.goTo(next, "Stopped the job. What it had done stays done."), err
 }

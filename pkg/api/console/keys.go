@@ -113,7 +113,7 @@ func keyForm(c *call) (*form, error) {
 			return translate.Grant(now, &in)
 		})
 		if key.Secret == "" {
-			return goTo(keysPath, "Saved."), err
+			return c.goTo(keysPath, "Saved."), err
 		}
 		return secretPage(shownOnce{
 			Title: "Your new key", KeyID: key.KeyID, Label: "Secret", Secret: key.Secret,
@@ -132,7 +132,7 @@ func revokeForm(c *call) (*form, error) {
 	f := &form{
 		title: "Revoke the key " + key.KeyID + "?", intro: intro, button: "Revoke", danger: true, back: keysPath,
 		submit: func() (*page, error) {
-			return goTo(keysPath, "Revoked the key %s.", key.KeyID), c.broker.Keys.Revoke(c.Context(), c.who, key.KeyID)
+			return c.goTo(keysPath, "Revoked the key %s.", key.KeyID), c.broker.Keys.Revoke(c.Context(), c.who, key.KeyID)
 		},
 	}
 	return f.aboutKey(&key), err

@@ -42,7 +42,7 @@ func messagesPage(dead bool) func(*call) (*page, error) {
 			var list, actions g.Node = cards, nil
 			if len(messages) > 0 && c.may(model.Manage, ref) {
 				list = postForm(c, pathOf(ref)+"/purge-ticked", h.ID(tickedForm), g.If(dead, hidden("dead", "yes")), cards)
-				actions = listActions(ref, wanted.MessageID != "")
+				actions = listActions(c, ref, wanted.MessageID != "")
 			}
 			none := "The backlog is empty."
 			if wanted.MessageID != "" {
@@ -52,54 +52,65 @@ func messagesPage(dead bool) func(*call) (*page, error) {
 			}
 			return g.Group{
 				heading(searchForm(c, idParameter, "Message id"), actions),
-				orEmpty(len(messages), next, none, list), pager(c, next),
+				orEmpty(len(messages), next, c.say(none), list), pager(c, next),
 			}, err
 		})
 	}
 }
 
 // listActions leaves out what acts on all messages while a search shows only some.
-func listActions(ref model.Ref, searched bool) g.Node {
+func listActions(c *call, ref model.Ref, searched bool) g.Node {
 	path := pathOf(ref)
 	ticked := func(action, style, label string) g.Node {
-		return h.Button(h.Class(style), h.FormAttr(tickedForm), h.FormAction(path+action), g.Text(label))
+		return h.Button(h.Class(style), h.FormAttr(tickedForm), h.FormAction(path+action), g.Text(c.say(label)))
 	}
 	return g.Group{
 		ticked("/purge-ticked", "risky", "Delete ticked"),
-		g.If(!searched, h.A(h.Class("button risky"), h.Href(purgePath(ref)), g.Text("Purge"))),
+		g.If(!searched, riskyButton(purgePath(ref), c.say("Purge"))),
 		g.If(!ref.Dead && ref.Kind == model.SubscriptionKind, ticked("/retry", "", "Retry ticked")),
-		g.If(ref.Dead, g.Group{ticked("/redrive", "", "Redrive ticked"), g.If(!searched, primaryButton(path+"/redrive", "Redrive all"))}),
+		g.If(ref.Dead, g.Group{ticked("/redrive", "", "Redrive ticked"), g.If(!searched, primaryButton(path+"/redrive", c.say("Redrive all")))}),
 	}
 }
 
 func messageCard(c *call, s *inspect.Standing, ref model.Ref, m *model.Delivery, whole bool) g.Node {
-	limit := listedBodyBytes
+	limit, more := listedBodyBytes, link(c.changed(idParameter, m.ID), "Show more")
 	if whole {
-		limit = singleBodyBytes
+		limit, more = singleBodyBytes, nil
 	}
 	title := code(m.ID)
 	if c.may(model.Manage, ref) {
 		title = h.Label(h.Input(h.Type("checkbox"), h.Name(idParameter), h.Value(m.ID), g.If(whole, h.Checked())), title)
 	}
-	body, remark := bodyText(m.Body, limit)
-	optional := func(label, value string) g.Node { return g.If(value != "", textFact(label, value)) }
-	metadata := metadataText(&m.Content)
 	return h.Article(h.Class("card message"),
 		h.Header(title, g.If(!ref.Dead, badge(idle, stateName(s, m.State))),
-			g.If(ref.Kind == model.SubscriptionKind, link(withParameter(pathOf(ref)+"/attempts", idParameter, m.ID), "Its failed pushes"))),
+			g.If(s.Subscription != nil && !s.Topic.NoHistory, h.A(h.Class("aside"), h.Href(messagePath(ref.Topic, m.ID)), g.Text("Its attempts")))),
 		g.Iff(m.Origin != nil, func() g.Node {
-			return h.P(h.Class("note warn"), g.Text("Given up by "+m.Origin.Name+" "), when(m.Origin.At),
+			return h.P(h.Class("note warn"), g.Text("Given up by "+m.Origin.Name+" at "), when(m.Origin.At),
 				g.Text(", after "+plural(m.Origin.Attempts, "attempt")+": "+m.Origin.Reason))
 		}),
-		h.Dl(fact("Sent", when(m.Sent)), g.If(m.State != model.Active, fact("Due", whenAndAgo(m.Visible))), fact("Expires", when(m.Expires)),
-			g.If(m.Attempts > 0, textFact("Attempts", number(m.Attempts))),
-			g.If(m.Priority != model.DefaultPriority, textFact("Priority", number(m.Priority))),
-			optional("Tag", m.Tag), optional("Order key", m.OrderKey), optional("Lite topic", m.LiteTopic),
-			g.If(m.Key() != "", textFact("Offset", number(m.Offset))), textFact("Size", size(len(m.Body)))),
-		g.If(len(m.Body) > 0, verbatim(body)),
-		g.If(remark != "", h.Small(g.Text(remark+" "), g.If(len(m.Body) > limit && !whole, link(c.changed(idParameter, m.ID), "Show more")))),
-		g.If(metadata != "", h.Details(g.If(whole, h.Open()), h.Summary(g.Text("Properties")), verbatim(clip(metadata, limit)))),
+		h.Dl(fact("Sent", when(m.Sent)), g.If(m.State != model.Active, fact("Due", whenAndAgo(m.Visible))),
+			g.If(m.Attempts > 0, textFact("Attempts", number(m.Attempts))), optionalFact(c.say("Tag"), m.Tag), messageFacts(&m.Message)),
+		messageContent(&m.Message, limit, more),
 	)
+}
+
+func messageFacts(m *model.Message) g.Node {
+	return g.Group{
+		fact("Expires", when(m.Expires)), g.If(m.Priority != model.DefaultPriority, textFact("Priority", number(m.Priority))),
+		optionalFact("Order key", m.OrderKey), optionalFact("Lite topic", m.LiteTopic),
+		g.If(m.Key() != "", textFact("Offset", number(m.Offset))), textFact("Size", size(len(m.Body))),
+	}
+}
+
+// messageContent shows up to limit bytes of the body and of the properties. More leads to the rest.
+func messageContent(m *model.Message, limit int, more g.Node) g.Node {
+	body, remark := bodyText(m.Body, limit)
+	metadata := metadataText(&m.Content)
+	return g.Group{
+		g.If(len(m.Body) > 0, verbatim(body)),
+		g.If(remark != "", h.Small(g.Text(remark+" "), g.If(len(m.Body) > limit, more))),
+		g.If(metadata != "", h.Details(g.If(more == nil, h.Open()), h.Summary(g.Text("Properties")), verbatim(clip(metadata, limit)))),
+	}
 }
 
 func stateName(s *inspect.Standing, state model.State) string {
@@ -125,33 +136,4 @@ func metadataText(content *model.Content) string {
 		text.WriteString(property.Name + propertySeparator + property.Value + "\n")
 	}
 	return strings.TrimSuffix(text.String()+pairs(content.Attributes, propertySeparator), "\n")
-}
-
-func attemptsPage(c *call) (*page, error) {
-	return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
-		attempts, next, err := c.broker.Inspector.Attempts(c.Context(), c.who, s.Ref.Topic, s.Ref.Name, c.messagePage())
-		type col = column[model.Attempt]
-		return g.Group{
-			heading(searchForm(c, idParameter, "Message id")),
-			orEmpty(len(attempts), next, "No failed push is on record.", table(attempts,
-				col{"When", "", func(a model.Attempt) g.Node { return when(a.At) }},
-				col{"Message", "", func(a model.Attempt) g.Node {
-					return g.Group{
-						h.A(h.Href(withParameter(c.URL.EscapedPath(), idParameter, a.MessageID)), code(a.MessageID)),
-						h.Small(g.Textf("attempt %d, took %s ms", a.Number, number(a.Latency.Milliseconds()))),
-					}
-				}},
-				col{"Cause", "wide", func(a model.Attempt) g.Node {
-					return g.Group{g.Text(capital(a.Error)), g.If(a.Response != "", verbatim(a.Response))}
-				}},
-				col{"Next try", "", func(a model.Attempt) g.Node {
-					if a.NextTry.IsZero() {
-						return badge(warn, "Gave up")
-					}
-					return when(a.NextTry)
-				}},
-			)),
-			pager(c, next),
-		}, err
-	})
 }

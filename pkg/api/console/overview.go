@@ -17,6 +17,9 @@ const troublePage = 50
 
 // overview looks at subscriptions first, since a store may not afford a look at everything.
 func overview(c *call) (*page, error) {
+	if c.inPortal() {
+		return portalHome(c)
+	}
 	cursor := c.query.Get("cursor")
 	standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{
 		Kinds: []model.Kind{model.SubscriptionKind, model.GroupKind, model.QueueKind}, Cursor: cursor, WithBusy: true,
@@ -25,6 +28,7 @@ func overview(c *call) (*page, error) {
 		return nil, err
 	}
 	jobs, err := jobsOf(c, model.Ref{})
+	disk, diskLow := c.broker.Inspector.DiskLow(c.who)
 	var troubled []*inspect.Standing
 	var backlog, dead model.Counts
 	kinds, paused := map[model.Kind]int{}, 0
@@ -46,7 +50,8 @@ func overview(c *call) (*page, error) {
 	return &page{title: "Overview", content: g.Group{
 		heading(h.H1(g.Text("Overview")), h.Small(when(time.Now())), button(c.URL.RequestURI(), "Refresh")),
 		coverage(c, len(standings), next),
-		troubleList(c, troubled, len(standings), cursor != "" || next != ""),
+		g.If(diskLow, note(notice{bad, "The disk is running out of space: " + disk + "."})),
+		troubleList(c, troubled, len(standings), cursor != "" || next != "" || diskLow),
 		jobs,
 		h.H2(g.Text("Totals")),
 		h.Div(h.Class("tiles"),
@@ -55,7 +60,7 @@ func overview(c *call) (*page, error) {
 			tile("Subscriptions", number(kinds[model.SubscriptionKind]), number(paused)+" paused"),
 			tile("Queues", number(kinds[model.QueueKind]), "and "+plural(kinds[model.GroupKind], "group")),
 		),
-		charts(c),
+		accountCharts(c),
 	}}, err
 }
 
@@ -78,20 +83,19 @@ func troubleList(c *call, troubled []*inspect.Standing, covered int, partial boo
 				primaryButton(newPath(model.QueueKind), "New queue"), button(newPath(model.TopicKind), "New topic"))))
 	default:
 		return h.P(h.Class("note good"), h.Strong(g.Text("All is well. ")),
-			g.Text("No failing pushes, dead letters, old backlog or filter conflicts, and nothing is paused."))
+			g.Text("No failing pushes, dead letters, old or expired backlog or filter conflicts, and nothing is paused."))
 	}
 	skip, _ := strconv.Atoi(c.query.Get("skip")) // anything else starts at the top
 	skip = min(max(skip, 0), len(troubled)-1)
 	end := min(skip+troublePage, len(troubled))
 	return g.Group{
-		h.H2(g.Text("Needs attention "), badge(bad, number(len(troubled)))),
-		table(troubled[skip:end],
-			standingColumn{"Resource", "", func(s *inspect.Standing) g.Node { return resourceCell(s.Ref) }},
-			standingColumn{"Trouble", "wide", func(s *inspect.Standing) g.Node {
-				return g.Group{stateBadges(s), h.Small(g.Text(clip(cause(s, s.Troubles[0]), maxCellBytes)))}
+		h.H2(g.Text("Needs attention "), h.Span(h.Class("count"), g.Text(number(len(troubled))))),
+		table(troubled[skip:end], append([]standingColumn{
+			{"Resource", "", func(s *inspect.Standing) g.Node { return resourceCell(c, s.Ref) }},
+			{"Trouble", "wide", func(s *inspect.Standing) g.Node {
+				return g.Group{stateBadges(c, s), h.Small(g.Text(clip(cause(c, s, s.Troubles[0]), maxCellBytes)))}
 			}},
-			backlogColumn, oldestColumn, deadColumn,
-		),
+		}, countColumns(c)...)...),
 		g.If(end < len(troubled), h.P(button(c.changed("skip", strconv.Itoa(end)), "Show the next of "+number(len(troubled)-end)+" more"))),
 	}
 }

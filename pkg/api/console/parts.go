@@ -36,8 +36,8 @@ func primaryButton(path, label string) g.Node {
 	return h.A(h.Class("button primary"), h.Href(path), g.Text(label))
 }
 
-func alert(err *model.Error) g.Node {
-	return h.P(h.Class("note bad"), h.Role("alert"), g.Text(capital(err.Message)+"."))
+func alert(c *call, err *model.Error) g.Node {
+	return h.P(h.Class("note bad"), h.Role("alert"), g.Text(capital(c.say(err.Message))+"."))
 }
 
 func muted(text string) g.Node { return h.Span(h.Class("muted"), g.Text(text)) }
@@ -64,6 +64,14 @@ func pills(label string, links ...g.Node) g.Node {
 // verbatim shows text as it is. HTML would drop a line break that starts it.
 func verbatim(text string) g.Node { return h.Pre(h.TabIndex("0"), g.Text("\n"+text)) }
 
+func crumbs(links ...g.Node) g.Node {
+	return h.Nav(h.Class("crumbs"), h.Aria("label", "Where you are"), g.Group(links))
+}
+
+func riskyButton(path, label string) g.Node {
+	return h.A(h.Class("button risky"), h.Href(path), g.Text(label))
+}
+
 func heading(title g.Node, actions ...g.Node) g.Node {
 	return h.Div(h.Class("heading"), title, h.Div(h.Class("actions"), g.Group(actions)))
 }
@@ -78,7 +86,9 @@ func fact(label string, value ...g.Node) g.Node { return h.Div(h.Dt(g.Text(label
 
 func textFact(label, value string) g.Node { return fact(label, g.Text(value)) }
 
-// column is one column of a table of T. Its class is empty, "number" or "wide".
+func optionalFact(label, value string) g.Node { return g.If(value != "", textFact(label, value)) }
+
+// column is one column of a table of T. Its class is empty, "id", "number" or "wide".
 type column[T any] struct {
 	title, class string
 	cell         func(T) g.Node

@@ -49,7 +49,7 @@ func (c *call) actOnce(handle func(*call) (*page, error)) (answer *page, err err
 	first, ledgerErr := ledger.Do(c.Context(), key, sessionLife, func(ctx context.Context) []byte {
 		c.Request = c.WithContext(ctx)
 		if answer, err = handle(c); err != nil {
-			answer = errorPage(c.explain(err))
+			answer = errorPage(c, c.explain(err))
 		}
 		if answer.Shown != nil {
 			c.report(ledger.Put(ctx, secretKey, secretLife, []byte(answer.Shown.Secret)))
@@ -75,7 +75,9 @@ func (c *call) actOnce(handle func(*call) (*page, error)) (answer *page, err err
 		answer.Shown.Secret = string(secret)
 		return secretPage(*answer.Shown, answer.Next), err
 	}
-	answer.Notice.Text += " (The form arrived again, and was acted on only once.)"
+	if answer.Notice.Text != "" {
+		answer.Notice.Text += " (The form arrived again, and was acted on only once.)"
+	}
 	return answer, nil
 }
 

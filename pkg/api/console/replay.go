@@ -1,9 +1,9 @@
 package console
 
 import (
-	"cmp"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	g "maragu.dev/gomponents"
@@ -18,14 +18,8 @@ var replayPresets = []time.Duration{15 * time.Minute, time.Hour, 6 * time.Hour, 
 
 // rangeFields are the inputs that choose what to replay.
 func rangeFields(topic *model.Topic, chosen *backlog.Range) []field {
-	timeField := func(name, label, hint string, setting *time.Time) field {
-		return field{name: name, label: label, hint: hint, read: func(typed string) (err error) {
-			*setting, err = parseTime(typed)
-			return err
-		}}
-	}
 	fields := []field{
-		timeField("from", "From", "It is now "+timestamp(time.Now())+". Paste any time that the console shows.", &chosen.From),
+		timeField("from", "From", "It is now "+timestamp(time.Now())+". Paste any time that these pages show.", &chosen.From),
 		timeField("to", "Until", "Empty means now.", &chosen.To),
 	}
 	if topic.Type == model.LiteTopic {
@@ -47,10 +41,7 @@ func readRange(c *call, topic *model.Topic) (fields []field, chosen backlog.Rang
 	if c.Method == http.MethodPost {
 		given = c.Form
 	}
-	for i := range fields {
-		fields[i].receive(given, false)
-		err = cmp.Or(err, fields[i].take())
-	}
+	err = readFields(fields, given)
 	return fields, chosen, err
 }
 
@@ -73,9 +64,10 @@ func replayRangePage(c *call) (*page, error) {
 	}
 	return &page{title: title, content: h.Div(h.Class("card narrow"),
 		h.H1(g.Text(title)),
-		h.P(h.Class("muted"), g.Text("Delivers again what was published and passes the filter, even if it was delivered before. "+
+		h.P(h.Class("muted"), g.Text(c.say("Delivers again what was published and passes the filter, even if it was delivered before. ")+
 			"Messages are kept for "+exactly(s.Topic.Retention)+". The next page says how many, before anything is sent.")),
-		pills("Common ranges", append(presets, link(withParameter(action, "from", timestamp(s.Topic.Created)), "All that is kept"))...),
+		pills("Common ranges", append(presets, link(withParameter(action, "from", timestamp(s.Topic.Created)), "All that is kept"),
+			link(pathOf(s.Ref)+"/resend", "By message id"))...),
 		h.Form(h.Action(action), g.Map(fields, func(f field) g.Node { return f.node(false) }),
 			h.Div(h.Class("actions"), h.Button(h.Class("primary"), g.Text("Count")), button(pathOf(s.Ref), "Cancel"))),
 	)}, nil
@@ -88,19 +80,22 @@ func replayForm(c *call) (*form, error) {
 		return nil, err
 	}
 	_, chosen, problem := readRange(c, s.Topic)
+	if problem == nil && chosen.From.IsZero() && chosen.LiteTopic == "" {
+		problem = invalid("say from when to replay")
+	}
 	f := &form{title: "Replay to " + ref.Name, back: pathOf(ref) + "/replay-range?" + c.query.Encode()}
 	f.submit = func() (*page, error) {
 		if problem != nil {
 			return nil, problem
 		}
 		progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, ref, chosen)
-		return progressed(pathOf(ref), "Replayed", progress), err
+		return c.progressed(pathOf(ref), "Replayed", progress), err
 	}
 	if problem == nil {
 		problem = f.countReplay(c, &s, chosen)
 	}
 	if problem != nil && c.Method != http.MethodPost {
-		f.detail = alert(c.explain(problem))
+		f.detail = alert(c, c.explain(problem))
 	}
 	return f.about(ref, metaOf(&s)), nil
 }
@@ -127,8 +122,24 @@ func (f *form) countReplay(c *call, s *inspect.Standing, chosen backlog.Range) e
 	return nil
 }
 
-// resend replays single messages.
-func resend(c *call) (*page, error) {
-	results, err := c.broker.Backlogs.ReplayMessages(c.Context(), c.who, c.ref(), c.PostForm[idParameter])
-	return reported(c.originOr(pathOf(c.ref())), "Resent", results), err
+// resendForm replays single messages. A delivery's Resend button posts to it too.
+func resendForm(c *call) (*form, error) {
+	s, err := c.broker.Inspector.Standing(c.Context(), c.who, c.ref())
+	if err != nil {
+		return nil, err
+	}
+	var typed string
+	f := &form{
+		title: "Resend messages to " + s.Ref.Name, button: "Resend", back: pathOf(s.Ref),
+		fields: []field{{name: "ids", label: "Message ids", hint: "Up to 100, one a line.", rows: 4, required: true, read: into(&typed)}},
+		submit: func() (*page, error) {
+			ids, next := c.PostForm[idParameter], c.originOr(pathOf(s.Ref))
+			if ids == nil {
+				ids, next = strings.Fields(strings.ReplaceAll(typed, ",", " ")), pathOf(s.Ref)
+			}
+			results, err := c.broker.Backlogs.ReplayMessages(c.Context(), c.who, s.Ref, ids)
+			return c.reported(next, "Resent", results), err
+		},
+	}
+	return f.about(s.Ref, metaOf(&s)), nil
 }

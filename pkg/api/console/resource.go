@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"net/url"
 
 	g "maragu.dev/gomponents"
@@ -18,56 +19,75 @@ func resourcePage(c *call, content func(*inspect.Standing) (g.Node, error)) (*pa
 		return nil, err
 	}
 	body, err := content(&s)
-	ref, isTopic := s.Ref, s.Ref.Kind == model.TopicKind
+	if c.inPortal() && s.Ref.Kind == model.TopicKind {
+		return &page{title: "Messages", content: g.Group{heading(h.H1(g.Text("Messages"))), body}}, err
+	}
+	ref := s.Ref
+	trail := g.Group{link(listPath(ref.Kind), c.say(capital(ref.Kind)+"s"))}
+	if ref.Topic != "" && !c.inPortal() {
+		trail = append(trail, g.Text(" on "), link(pathOf(model.TopicRef(ref.Topic)), ref.Topic))
+	}
 	return &page{title: ref.Name, content: g.Group{
-		h.Nav(h.Class("crumbs"), h.Aria("label", "Where you are"), link(listPath(ref.Kind), capital(ref.Kind)+"s"),
-			g.If(ref.Topic != "", g.Group{g.Text(" on "), link(pathOf(model.TopicRef(ref.Topic)), ref.Topic)})),
-		heading(h.Div(h.Class("title"), h.H1(g.Text(ref.Name)), g.If(!isTopic, stateBadges(&s))), resourceButtons(c, &s)),
-		g.If(!isTopic, tabs(c, &s)),
+		crumbs(trail),
+		heading(h.Div(h.Class("title"), h.H1(g.Text(ref.Name)), g.If(ref.Kind != model.TopicKind, stateBadges(c, &s))), resourceButtons(c, &s)),
+		g.Iff(s.Subscription != nil, func() g.Node {
+			return h.P(h.Class("subtitle"), code(s.Subscription.Endpoint), g.If(s.Subscription.Description != "", g.Text(" · "+s.Subscription.Description)))
+		}),
+		tabs(c, &s),
 		body,
 	}}, err
 }
 
 func resourceButtons(c *call, s *inspect.Standing) g.Node {
 	path := pathOf(s.Ref)
-	var pause g.Node
-	if s.Subscription != nil && s.Subscription.Paused {
-		pause = actionButton(c, path+"/resume", "primary", "Resume")
-	} else if s.Subscription != nil {
-		pause = actionButton(c, path+"/pause", "", "Pause")
+	var own g.Node
+	switch {
+	case s.Ref.Kind == model.TopicKind:
+		own = g.If(s.Ref.Name != model.EventsTopic, button(path+"/portal", "Portal link"))
+	case s.Subscription != nil && s.Subscription.Paused:
+		own = actionButton(c, path+"/resume", "primary", "Resume")
+	case s.Subscription != nil:
+		own = actionButton(c, path+"/pause", "", "Pause")
 	}
 	return g.Group{
 		g.If(s.Ref.Topic == "" && c.may(model.Produce, s.Ref), primaryButton(path+"/send", sendVerb(s.Ref)+" a message")),
 		g.If(c.may(model.Manage, s.Ref), g.Group{
-			pause, g.If(s.Ref.Topic != "", button(path+"/replay-range", "Replay")), button(path+"/edit", "Edit"),
-			h.A(h.Class("button risky"), h.Href(path+"/delete"), g.Text("Delete")),
+			own, g.If(s.Ref.Topic != "", button(path+"/replay-range", "Replay")), button(path+"/edit", "Edit"), riskyButton(path+"/delete", "Delete"),
 		}),
 	}
 }
 
 func tabs(c *call, s *inspect.Standing) g.Node {
-	path := pathOf(s.Ref)
-	current := (&url.URL{Path: c.URL.Path}).EscapedPath()
-	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"),
-		navLink(path, current, "Status"),
-		g.If(c.may(model.Consume, s.Ref), g.Group{
-			navLink(path+"/messages", current, "Backlog ", tabCount(s.Backlog)),
-			navLink(path+"/dead-letters", current, "Dead letters ", tabCount(s.Dead)),
-		}),
-		g.If(s.Subscription != nil, navLink(path+"/attempts", current, "Failed pushes")),
-	)
+	path, current := pathOf(s.Ref), (&url.URL{Path: c.URL.Path}).EscapedPath()
+	links := g.Group{navLink(path, current, "Status")}
+	if s.Subscription != nil {
+		links = append(links, navLink(path+"/deliveries", current, "Deliveries"), navLink(path+"/attempts", current, c.say("Failed pushes")))
+	}
+	if s.Ref.Kind == model.TopicKind {
+		links = append(links, navLink(path+"/messages", current, "Messages"))
+	} else if c.may(model.Consume, s.Ref) {
+		links = append(links, navLink(path+"/messages", current, c.say("Backlog "), tabCount(s.Backlog)),
+			navLink(path+"/dead-letters", current, c.say("Dead letters "), tabCount(s.Dead)))
+	}
+	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"), links)
 }
 
 func tabCount(counts model.Counts) g.Node { return h.Span(h.Class("count"), g.Text(total(counts))) }
 
 func statusPage(c *call) (*page, error) {
+	if c.inPortal() && c.ref().Kind == model.TopicKind {
+		return portalHome(c)
+	}
 	return resourcePage(c, func(s *inspect.Standing) (g.Node, error) {
-		settings := g.Group{h.H2(g.Text("Settings")), h.Dl(h.Class("card facts"), resourceFacts(c, s))}
+		settings := g.Group{h.H2(g.Text("Settings")), h.Dl(h.Class("card facts"), resourceFacts(c, s),
+			g.If(s.Backlog.Expired > 0 && s.Ref.Kind != model.TopicKind, textFact("Expired undelivered", number(s.Backlog.Expired))))}
+		chart, chartErr := pushChart(c, s)
 		if s.Ref.Kind == model.TopicKind {
 			children, err := topicChildren(c, s.Ref)
-			return g.Group{children, settings}, err
+			return g.Group{chart, children, settings}, cmp.Or(chartErr, err)
 		}
-		jobs, err := jobsOf(c, s.Ref)
+		jobs, jobsErr := jobsOf(c, s.Ref)
+		latest, err := latestDeliveries(c, s)
 		return g.Group{
 			g.Map(notable(s), func(trouble inspect.Trouble) g.Node { return troublePanel(c, s, trouble) }),
 			jobs,
@@ -75,11 +95,10 @@ func statusPage(c *call) (*page, error) {
 				tile(readyLabel(s), about(s.Backlog)+number(s.Backlog.Active), "and "+number(s.Backlog.Delayed)+" delayed"),
 				tile("In flight", about(s.Backlog)+number(s.Backlog.Inactive), "or awaiting a retry"),
 				tile("Oldest", oldest(s.Backlog), "since it became due"),
-				tile("Dead letters", total(s.Dead), "kept for a redrive"),
+				tile(c.say("Dead letters"), total(s.Dead), c.say("kept for a redrive")),
 			),
-			g.If(s.Backlog.Expired > 0, note(notice{warn, "Since the last purge, " + plural(s.Backlog.Expired, "message") + " expired here before being delivered."})),
-			settings,
-		}, err
+			chart, latest, settings,
+		}, cmp.Or(chartErr, jobsErr, err)
 	})
 }
 
@@ -98,7 +117,7 @@ func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 		return g.Group{
 			heading(h.H2(g.Text(capital(kind)+"s")),
 				g.If(c.may(model.Manage, topic), button(withParameter(newPath(kind), "topic", topic.Name), "New "+string(kind)))),
-			standingsTable(kind, standings, false),
+			standingsTable(c, kind, standings, false),
 		}
 	})
 	return g.Group{coverage(c, len(standings), next), tables}, err
@@ -107,57 +126,60 @@ func topicChildren(c *call, topic model.Ref) (g.Node, error) {
 func resourceFacts(c *call, s *inspect.Standing) g.Node {
 	switch {
 	case s.Queue != nil:
-		return queueFacts(s.Queue)
+		return queueFacts(c, s.Queue)
 	case s.Subscription != nil:
 		return subscriptionFacts(c, s)
 	case s.Group != nil:
-		return groupFacts(s.Group)
+		return groupFacts(c, s.Group)
 	default:
-		return topicFacts(s)
+		return topicFacts(c, s)
 	}
 }
 
-func queueFacts(q *model.Queue) g.Node {
+func queueFacts(c *call, q *model.Queue) g.Node {
 	dead := g.Text("kept with this queue")
 	if q.DeadLetterQueue != "" {
 		dead = link(pathOf(model.QueueRef(q.DeadLetterQueue)), q.DeadLetterQueue)
 	}
 	return g.Group{
-		settingFacts(translate.Queue(q).QueueSettings, map[string]g.Node{"deadLetterQueue": fact("Dead letters", dead)}),
+		settingFacts(c, translate.Queue(q).QueueSettings, map[string]g.Node{"deadLetterQueue": fact("Dead letters", dead)}),
 		fact("Changed", when(q.Modified)),
 	}
 }
 
-func topicFacts(s *inspect.Standing) g.Node {
+func topicFacts(c *call, s *inspect.Standing) g.Node {
 	own := map[string]g.Node{}
 	if s.Topic.Type != model.LiteTopic {
 		own["liteIdleSeconds"] = nil
 	}
 	return g.Group{
-		settingFacts(translate.Topic(s.Topic).TopicSettings, own),
+		settingFacts(c, translate.Topic(s.Topic).TopicSettings, own),
 		textFact("Messages to replay", total(s.Backlog)), fact("Changed", when(s.Topic.Modified)),
 	}
 }
 
 func subscriptionFacts(c *call, s *inspect.Standing) g.Node {
-	sub := s.Subscription
-	return g.Group{
-		settingFacts(translate.Subscription(sub).SubscriptionSettings, map[string]g.Node{
-			"endpoint": fact("Endpoint", h.Class("long"), code(sub.Endpoint)),
-			"signing": fact("Signing", g.Text(inWords(string(sub.Signing))), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
-				h.Small(link(pathOf(s.Ref)+"/rotate-secret", "Rotate the secret")))),
-		}),
-		fact("Changed", when(sub.Modified)),
+	sub, own := s.Subscription, map[string]g.Node{"endpoint": nil, "description": nil} // those two are under the name
+	for _, name := range c.notForCustomers() {
+		own[name] = nil
 	}
+	if len(sub.RetryGaps) > 0 {
+		own["retry"] = nil
+	} else {
+		own["retrySeconds"] = nil
+	}
+	own["signing"] = fact("Signing", g.Text(inWords(string(sub.Signing))), g.If(sub.Signing == model.WebhookSigning && c.may(model.Manage, s.Ref),
+		h.Small(link(pathOf(s.Ref)+"/rotate-secret", "Rotate the secret"))))
+	return g.Group{settingFacts(c, translate.Subscription(sub).SubscriptionSettings, own), fact("Changed", when(sub.Modified))}
 }
 
-func groupFacts(group *model.Group) g.Node {
+func groupFacts(c *call, group *model.Group) g.Node {
 	own := map[string]g.Node{}
 	if group.Mode != model.LiteSelective {
 		own["exclusive"] = nil
 	}
 	return g.Group{
-		settingFacts(translate.Group(group).GroupSettings, own),
+		settingFacts(c, translate.Group(group).GroupSettings, own),
 		g.If(len(group.Backfills) > 0, textFact("Filling", "older messages are still being copied")),
 		fact("Changed", when(group.Modified)),
 	}

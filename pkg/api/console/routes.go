@@ -84,6 +84,8 @@ func with(edit func(*route), groups ...[]route) []route {
 	return all
 }
 
+func accountWide(r *route) { r.AccountWide = true }
+
 func routes() []route {
 	const (
 		queue        = "/queues/{queue}"
@@ -95,6 +97,7 @@ func routes() []route {
 		with(func(r *route) { r.Open, r.maxBytes = true, maxSignInBytes }, ask("/sign-in", "", signInForm), ask("/portal", "", portalForm)),
 		post("/sign-out", model.Inspect, signOut),
 		get("/", model.Inspect, overview), get("/search", model.Inspect, searchPage),
+		get("/events", model.Inspect, eventsPage), with(accountWide, post("/events/test", "", testEvent)),
 		get("/jobs", model.Inspect, jobsPage), post("/jobs/stop", model.Manage, stopJob),
 
 		resourceRoutes(model.QueueKind, queue, queueForm), backlogRoutes(queue),
@@ -106,12 +109,15 @@ func routes() []route {
 			ask(queue+"/send", model.Produce, sendForm), ask(topic+"/send", model.Produce, sendForm)),
 		replayRoutes(subscription), replayRoutes(group),
 		post(subscription+"/retry", model.Manage, retry),
+		get(topic+"/messages", model.Inspect, publishedPage), get(topic+"/messages/{message}", model.Inspect, storyPage),
+		ask(topic+"/portal", model.Manage, inviteForm),
+		get(subscription+"/deliveries", model.Inspect, deliveriesPage),
 		get(subscription+"/attempts", model.Inspect, attemptsPage),
 		post(subscription+"/pause", model.Manage, setPaused(true)),
 		post(subscription+"/resume", model.Manage, setPaused(false)),
 		ask(subscription+"/rotate-secret", model.Manage, rotateForm),
 
-		with(func(r *route) { r.AccountWide = true },
+		with(accountWide,
 			get("/keys", "", keysPage), ask("/new/key", "", keyForm),
 			ask("/keys/{key}/edit", "", keyForm), ask("/keys/{key}/delete", "", revokeForm)),
 	)
@@ -142,7 +148,7 @@ func replayRoutes(path string) []route {
 	return slices.Concat(
 		get(path+"/replay-range", model.Manage, replayRangePage),
 		ask(path+"/replay", model.Manage, replayForm),
-		post(path+"/resend", model.Manage, resend),
+		ask(path+"/resend", model.Manage, resendForm),
 	)
 }
 

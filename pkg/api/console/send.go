@@ -71,9 +71,13 @@ func sendForm(c *call) (*form, error) {
 			return nil, err
 		}
 		if sent[0].Duplicate {
-			return goTo(pathOf(ref), "Nothing new was stored: the deduplication id belongs to message %s.", sent[0].ID).warning(), nil
+			return c.goTo(pathOf(ref), "Nothing new was stored: the deduplication id belongs to message %s.", sent[0].ID).warning(), nil
 		}
-		return goTo(pathOf(ref), "Stored message %s.", sent[0].ID), nil
+		next := pathOf(ref)
+		if s.Topic != nil && !s.Topic.NoHistory {
+			next = messagePath(ref.Name, sent[0].ID)
+		}
+		return c.goTo(next, "Stored message %s.", sent[0].ID), nil
 	}
 	return f, nil
 }

@@ -187,7 +187,7 @@ func (c *call) originOr(fallback string) string {
 // destination returns next if that is a page of the console, and else the overview.
 func destination(next string) string {
 	parsed, err := url.ParseRequestURI(next)
-	if err != nil || !strings.HasPrefix(next, home) || strings.ContainsAny(parsed.Path, `.\`) {
+	if err != nil || !strings.HasPrefix(next, home) || strings.Contains(parsed.Path, "..") || strings.Contains(parsed.Path, `\`) {
 		return home
 	}
 	return next

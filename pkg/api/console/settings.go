@@ -23,16 +23,18 @@ type editor struct {
 
 func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	if ref := c.ref(); ref.Name != "" {
-		e = &editor{ref: ref, form: form{title: "Edit " + named(ref), button: "Save", back: pathOf(ref), edits: true}}
+		e = &editor{ref: ref, form: form{title: "Edit " + c.named(ref), button: "Save", back: pathOf(ref), edits: true}}
 		if e.old, err = c.broker.Inspector.Standing(c.Context(), c.who, ref); err == nil {
 			e.mode = resource.IfVersion(metaOf(&e.old).Version())
 			e.about(ref, metaOf(&e.old))
 		}
 		return e, err
 	}
-	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: "New " + string(kind), button: "Create", back: listPath(kind)}}
+	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: c.say("New " + string(kind)), button: "Create", back: listPath(kind)}}
 	name := field{name: "name", label: "Name", hint: "A-Z, a-z, 0-9, - and _.", required: true, read: into(&e.ref.Name)}
-	if kind == model.SubscriptionKind || kind == model.GroupKind {
+	if c.inPortal() {
+		e.ref.Topic, e.back = c.who.Topic, home
+	} else if kind == model.SubscriptionKind || kind == model.GroupKind {
 		e.ref.Topic = c.query.Get("topic")
 		e.fields = []field{{name: "topic", label: "Topic", value: e.ref.Topic, required: true, read: into(&e.ref.Topic)}}
 	} else if c.who.Prefix != "" {
@@ -55,19 +57,17 @@ func metaOf(s *inspect.Standing) *model.Meta {
 	}
 }
 
-func named(ref model.Ref) string { return string(ref.Kind) + " " + ref.Name }
-
 func (e *editor) creating() bool { return !e.edits }
 
 // saved answers a Put.
-func (e *editor) saved(created bool, err error) (*page, error) {
+func (e *editor) saved(c *call, created bool, err error) (*page, error) {
 	switch {
 	case !e.creating():
-		return goTo(pathOf(e.ref), "Saved."), err
+		return c.goTo(pathOf(e.ref), "Saved."), err
 	case err == nil && !created:
-		return nil, model.Errorf(model.AlreadyExists, "the %s already exists", named(e.ref))
+		return nil, model.Errorf(model.AlreadyExists, "the %s %q already exists", e.ref.Kind, e.ref.Name)
 	default:
-		return goTo(pathOf(e.ref), "Created the %s.", named(e.ref)), err
+		return c.goTo(pathOf(e.ref), "Created the %s.", c.named(e.ref)), err
 	}
 }
 
@@ -78,7 +78,7 @@ func queueForm(c *call) (*form, error) {
 	addSettings(&e.form, translate.Queue(now).QueueSettings, &in)
 	e.submit = func() (*page, error) {
 		_, created, err := c.broker.PutQueue(c.Context(), c.who, e.ref.Name, e.mode, translate.EditQueue(&in))
-		return e.saved(created, err)
+		return e.saved(c, created, err)
 	}
 	return &e.form, err
 }
@@ -97,7 +97,7 @@ func topicForm(c *call) (*form, error) {
 	addSettings(&e.form, translate.Topic(now).TopicSettings, &in, without...)
 	e.submit = func() (*page, error) {
 		_, created, err := c.broker.PutTopic(c.Context(), c.who, e.ref.Name, e.mode, translate.EditTopic(&in))
-		return e.saved(created, err)
+		return e.saved(c, created, err)
 	}
 	return &e.form, err
 }
@@ -106,7 +106,10 @@ func subscriptionForm(c *call) (*form, error) {
 	e, err := newEditor(c, model.SubscriptionKind)
 	var in wire.SubscriptionSettings
 	now := cmp.Or(e.old.Subscription, &model.Subscription{SubscriptionSettings: model.WebhookSubscriptionDefaults()})
-	addSettings(&e.form, translate.Subscription(now).SubscriptionSettings, &in)
+	addSettings(&e.form, translate.Subscription(now).SubscriptionSettings, &in, c.notForCustomers()...)
+	if c.inPortal() {
+		e.speakToCustomer(c)
+	}
 	e.submit = func() (*page, error) {
 		if err := translate.CheckFilter(in.Filter, func() model.Filter { return now.Filter }); err != nil {
 			return nil, err
@@ -117,14 +120,22 @@ func subscriptionForm(c *call) (*form, error) {
 		})
 		if model.CodeOf(err) == model.InvalidEndpoint && in.Endpoint != nil && in.Type == nil && (e.creating() || now.Type == model.HTTPEndpoint) &&
 			!strings.Contains(*in.Endpoint, ":") {
-			return nil, invalid("this endpoint is not a URL, such as https://example.com/hook. For a queue, mail address, phone number or AppKey, pick its Endpoint type")
+			return nil, notAURL(c)
 		}
 		if err == nil && sub.Secret != "" && sub.Type == model.HTTPEndpoint {
 			return signingSecretPage(e.ref, sub.Secret), nil
 		}
-		return e.saved(created, err)
+		return e.saved(c, created, err)
 	}
 	return &e.form, err
+}
+
+func notAURL(c *call) error {
+	const problem = "the endpoint is not a URL, such as https://example.com/hook"
+	if c.inPortal() {
+		return invalid(problem)
+	}
+	return invalid(problem + ". For a queue, mail address, phone number or AppKey, pick its Endpoint type")
 }
 
 func signingSecretPage(ref model.Ref, secret string) *page {
@@ -153,7 +164,7 @@ func groupForm(c *call) (*form, error) {
 			return nil, err
 		}
 		_, created, err := c.broker.Groups.Put(c.Context(), c.who, e.ref.Topic, e.ref.Name, e.mode, edit)
-		return e.saved(created, err)
+		return e.saved(c, created, err)
 	}
 	return &e.form, err
 }

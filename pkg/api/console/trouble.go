@@ -27,8 +27,8 @@ var troubleNames = [...]struct {
 	inspect.Paused:          {"Paused", idle},
 }
 
-func troubleBadge(trouble inspect.Trouble) g.Node {
-	return badge(troubleNames[trouble].tone, troubleNames[trouble].label)
+func troubleBadge(c *call, trouble inspect.Trouble) g.Node {
+	return badge(troubleNames[trouble].tone, c.say(troubleNames[trouble].label))
 }
 
 // notable leaves out the failing pushes that an open breaker implies.
@@ -38,40 +38,53 @@ func notable(s *inspect.Standing) []inspect.Trouble {
 	})
 }
 
-func stateBadges(s *inspect.Standing) g.Node {
-	return h.Span(h.Class("badges"), g.If(len(s.Troubles) == 0, badge(good, "Healthy")), g.Map(notable(s), troubleBadge))
+func stateBadges(c *call, s *inspect.Standing) g.Node {
+	return h.Span(h.Class("badges"), g.If(len(s.Troubles) == 0, badge(good, "Healthy")),
+		g.Map(notable(s), func(trouble inspect.Trouble) g.Node { return troubleBadge(c, trouble) }))
 }
 
 // cause says in a line what is behind a trouble.
-func cause(s *inspect.Standing, trouble inspect.Trouble) string {
-	return capital(s.Cause(trouble)) + "."
+func cause(c *call, s *inspect.Standing, trouble inspect.Trouble) string {
+	if s.Failure != nil && s.Cause(trouble) == s.Failure.Error {
+		return capital(s.Failure.Error) + "." // it may quote a host or a URL
+	}
+	return capital(c.say(s.Cause(trouble))) + "."
+}
+
+// failureToShow prefers the latest failure if its cause is the same, since only that one has the answer.
+func failureToShow(s *inspect.Standing) *model.Attempt {
+	if last := s.Health.LastFailure; s.Failure == nil || last != nil && last.Error == s.Failure.Error {
+		return last
+	}
+	return s.Failure
 }
 
 // troublePanel explains a trouble, beside the button that deals with it.
 func troublePanel(c *call, s *inspect.Standing, trouble inspect.Trouble) g.Node {
 	path, manages := pathOf(s.Ref), c.may(model.Manage, s.Ref)
 	var detail, actions g.Node
-	switch failure := s.Health.LastFailure; trouble {
+	failure := failureToShow(s)
+	switch trouble {
 	case inspect.BreakerOpen, inspect.PushesFailing:
 		detail = g.Group{
 			g.Iff(failure != nil, func() g.Node {
 				return g.Group{
-					h.P(code(s.Subscription.Endpoint), muted(" last failed "), whenAndAgo(failure.At)),
+					h.P(muted("Last failed "), whenAndAgo(failure.At)),
 					g.If(failure.Response != "", verbatim(failure.Response)),
 				}
 			}),
-			g.If(trouble == inspect.BreakerOpen, h.P(muted("Messages wait without using up their retries. The next probe is due "),
+			g.If(trouble == inspect.BreakerOpen, h.P(muted(c.say("Messages wait without using up their retries. The next probe is due ")),
 				g.If(s.Health.Breaker == model.BreakerOpen, whenAndAgo(s.Health.ProbeAt)), g.If(s.Health.Breaker != model.BreakerOpen, g.Text("now")))),
 		}
 		actions = g.If(manages, g.Group{button(path+"/edit", "Change the endpoint"), actionButton(c, path+"/retry", "primary", "Retry now", allField, "yes")})
 	case inspect.HasDeadLetters:
 		detail = g.Group{
-			g.Iff(failure != nil && s.Troubles[0] == trouble, func() g.Node {
+			g.Iff(failure != nil && !s.Has(inspect.BreakerOpen) && !s.Has(inspect.PushesFailing), func() g.Node {
 				return g.Group{h.P(muted("Last failure, "), when(failure.At), g.Text(": "+failure.Error)), g.If(failure.Response != "", verbatim(failure.Response))}
 			}),
-			h.P(muted("Once the cause is mended, redrive them to deliver them again.")),
+			h.P(muted(c.say("Once the cause is mended, redrive them."))),
 		}
-		actions = g.Group{g.If(c.may(model.Consume, s.Ref), button(path+"/dead-letters", "Inspect")), g.If(manages, primaryButton(path+"/redrive", "Redrive all"))}
+		actions = g.Group{g.If(c.may(model.Consume, s.Ref), button(path+"/dead-letters", "Inspect")), g.If(manages, primaryButton(path+"/redrive", c.say("Redrive all")))}
 	case inspect.FilterRefused:
 		detail = g.Group{
 			h.P(muted("In use: "), code(filterText(s.Group.Filter))),
@@ -80,10 +93,14 @@ func troublePanel(c *call, s *inspect.Standing, trouble inspect.Trouble) g.Node 
 			}),
 		}
 		actions = g.If(manages, button(path+"/edit", "Set the filter"))
-	case inspect.OldBacklog:
+	case inspect.QueueMissing:
+		actions = g.If(manages, g.Group{button(path+"/edit", "Change the endpoint"), button(newPath(model.QueueKind), "New queue")})
+	case inspect.MessagesExpired:
+		detail = g.If(!c.inPortal(), h.P(muted("They waited for longer than the retention. A longer one saves those that are still here.")))
+	case inspect.OldBacklog, inspect.BacklogExpiring:
 		detail = g.If(s.Subscription == nil, h.P(muted("Check that a consumer is running, and that it keeps up.")))
 		actions = g.If(c.may(model.Consume, s.Ref), button(path+"/messages", "Inspect"))
 	}
-	return h.Section(h.Class("card panel "+string(troubleNames[trouble].tone)), h.Aria("label", troubleNames[trouble].label),
-		h.Div(h.P(troubleBadge(trouble), h.Strong(g.Text(cause(s, trouble)))), detail), h.Div(h.Class("actions"), actions))
+	return h.Section(h.Class("card panel "+string(troubleNames[trouble].tone)), h.Aria("label", c.say(troubleNames[trouble].label)),
+		h.Div(h.P(troubleBadge(c, trouble), h.Strong(g.Text(cause(c, s, trouble)))), detail), h.Div(h.Class("actions"), actions))
 }

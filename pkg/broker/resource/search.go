@@ -65,6 +65,14 @@ func (s *Search) Found(id string) (*lane.Entry, error) {
 
 // InView searches a backlog or dead letters.
 func (s *Search) InView(ctx context.Context, v *View) error {
+	if err := s.AtEntries(ctx, v); err != nil {
+		return err
+	}
+	return s.walk(copyPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
+}
+
+// AtEntries is the quick part of InView: one read for each id, where its message usually is.
+func (s *Search) AtEntries(ctx context.Context, v *View) error {
 	for _, from := range v.lanes() {
 		err := s.lookUp(from, func(id model.ID) ([]lane.Entry, error) {
 			if v.Ref.Dead {
@@ -81,7 +89,7 @@ func (s *Search) InView(ctx context.Context, v *View) error {
 			return err
 		}
 	}
-	return s.walk(copyPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
+	return nil
 }
 
 // InLog searches a topic's log. The parts that it finds have no lane.
