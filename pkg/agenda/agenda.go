@@ -205,6 +205,18 @@ func (a *Agenda) Due(ctx context.Context, within time.Duration) (bool, error) {
 	return err == nil && !lapses.After(now), err
 }
 
+// AllHeld reports whether a worker holds each of the tasks now.
+func (a *Agenda) AllHeld(ctx context.Context, ids []model.ID) (bool, error) {
+	now := a.now()
+	for _, id := range ids {
+		entry, err := a.store.Get(ctx, now, Lane, store.Ref{ID: id})
+		if err != nil || entry == nil || entry.Token == 0 || !entry.Due.After(now) {
+			return false, err
+		}
+	}
+	return true, nil
+}
+
 // Pending returns the specs of the tasks of a kind that have work, among the first limit on the agenda.
 func (a *Agenda) Pending(ctx context.Context, kind string, limit int) (specs []json.RawMessage, err error) {
 	entries, _, err := a.store.Scan(ctx, a.now(), store.Scan{Lane: Lane, Page: store.Page{Limit: limit}})

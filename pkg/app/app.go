@@ -29,8 +29,9 @@ type Config struct {
 	History metric.History
 	// PublicURL says where the host can be reached. It is asked only if Settings do not say.
 	PublicURL func(context.Context) (string, error)
-	// Relayed and MaxPushes are push.Options.Relayed and MaxRequests.
+	// Relayed, BusyTime and MaxPushes are push.Options.Relayed, BusyTime and MaxRequests.
 	Relayed   bool
+	BusyTime  func() time.Duration
 	MaxPushes int
 	// Memory is the bytes that the process may use, or 0 if it has no limit.
 	Memory int64
@@ -88,6 +89,7 @@ func (c *Config) pushOptions(ctx context.Context, rootAccount string) (push.Opti
 	options := push.Options{
 		AllowEndpoints: c.Settings.AllowEndpoints, AllowSubscriberEndpoints: c.Settings.AllowSubscriberEndpoints,
 		PublicURL: c.publicURL, Relayed: c.Relayed, MaxRequests: c.MaxPushes,
+		BusyTime: c.BusyTime,
 	}
 	if c.Memory > 0 {
 		// The collector doubles what the bodies take, and claims, sockets and the store need the rest.

@@ -22,6 +22,8 @@ type attempt struct {
 	note  lane.PushNote
 	retry bool
 	push  endpoint.Push
+	// slow says that the endpoint kept the request waiting for slowPush or longer.
+	slow bool
 	// outcome is set by conclude.
 	outcome Outcome
 
@@ -46,8 +48,10 @@ func (p *Pusher) send(ctx context.Context, sub *model.Subscription, via endpoint
 	for i, a := range batch {
 		pushes[i] = &a.push
 	}
+	watch := p.startStopwatch()
 	via.Send(ctx, pushes)
-	for _, push := range pushes {
+	for i, push := range pushes {
+		batch[i].slow = push.Latency >= slowPush && watch.waited() >= slowPush
 		if push.Failure != nil && push.Failure.Local {
 			push.Failure, push.Postponed = nil, true
 			p.socketWarning.Do(func() {

@@ -59,7 +59,7 @@ func (d *Dispatch) Add(ctx context.Context, item *store.Item, message *model.Mes
 			return err
 		case plain && r.queue != nil && d.enqueue(item.ID, message, sub, r, first):
 			r.delivered = append(r.delivered, d.delivery(item.ID, message, sub))
-		case plain && d.pusher.options.Relayed && relayable(sub):
+		case plain && d.pusher.options.Relayed:
 			item.Log.Relay = appendRecipient(item.Log.Relay, sub)
 		default:
 			item.Targets = append(item.Targets, d.pusher.lanes.OfSubscription(d.topic, sub).Target(message))

@@ -27,6 +27,8 @@ type flow struct {
 	places  holder
 	// changed tells a turn that a request has ended or been stored, or that places were granted.
 	changed chan struct{}
+	// gathered tells whoever stores outcomes that another has joined them.
+	gathered chan struct{}
 	// reserving is held while reserved is brought in line with the store.
 	reserving chan struct{}
 	reserved  reservation
@@ -151,12 +153,16 @@ func (f *flow) end(a *attempt, now time.Time) (first bool) {
 	}
 	f.ended = append(f.ended, a)
 	f.unstored++
+	select {
+	case f.gathered <- struct{}{}:
+	default:
+	}
 	return f.unstored == 1
 }
 
 func (f *flow) learn(a *attempt, now time.Time) {
 	switch {
-	case a.push.Latency >= slowPush:
+	case a.slow:
 		f.pace, f.slowed = slow, now
 	case now.Sub(f.slowed) > wellFor:
 		f.pace = prompt
@@ -168,7 +174,7 @@ func (f *flow) learn(a *attempt, now time.Time) {
 	}
 	if !a.delivered() {
 		f.failed = now
-	} else if a.push.Latency < slowPush {
+	} else if !a.slow {
 		f.succeeded = now
 	}
 }
@@ -199,7 +205,7 @@ func (fs *flows) of(sub *model.Subscription, now time.Time) *flow {
 	}
 	f := fs.byID[sub.ID]
 	if f == nil {
-		f = &flow{task: Task(sub), pace: unknown, cost: 1, changed: make(chan struct{}, 1), reserving: make(chan struct{}, 1)}
+		f = &flow{task: Task(sub), pace: unknown, cost: 1, changed: make(chan struct{}, 1), gathered: make(chan struct{}, 1), reserving: make(chan struct{}, 1)}
 		fs.byID[sub.ID] = f
 	}
 	f.used = now

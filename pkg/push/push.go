@@ -60,8 +60,10 @@ type Options struct {
 	Mail, SMS, Mobile endpoint.Provider
 	AWS               endpoint.AWS
 
-	// Relayed lists plain HTTP pushes in the log entry, for Relay, instead of appending them to lanes.
+	// Relayed lists plain pushes in the log entry, for Relay, instead of appending them to lanes.
 	Relayed bool
+	// BusyTime returns how long the host has had no CPU to spare, in all. Nil is for one that always has.
+	BusyTime func() time.Duration
 	// MaxRequests bounds the requests that are open, and MaxBytes the memory for their bodies.
 	MaxRequests, MaxBytes int
 }
@@ -101,6 +103,9 @@ func New(config Config) *Pusher {
 	options.MaxRequests = cmp.Or(options.MaxRequests, DefaultMaxRequests)
 	if options.PublicURL == nil {
 		options.PublicURL = func(context.Context) (string, error) { return "http://127.0.0.1:7480", nil }
+	}
+	if options.BusyTime == nil {
+		options.BusyTime = func() time.Duration { return 0 }
 	}
 	if config.Now == nil {
 		config.Now = time.Now

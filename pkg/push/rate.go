@@ -75,6 +75,10 @@ func (d *drainer) rateAllows() (pushes int, wait time.Duration) {
 	}
 	limiter := d.flow.limiter.Load()
 	tokens, worthwhile := limiter.Tokens(), float64(max(limiter.Burst()/8, 1))
+	if d.catalog.Shared() {
+		// Each claim is billed. The last quarter takes the tokens that accrue while it is made.
+		worthwhile = float64(max(limiter.Burst()*3/4, 1))
+	}
 	if tokens >= worthwhile {
 		return int(tokens), 0
 	}

@@ -45,7 +45,8 @@ func (w *world) stream(contents ...model.Content) []push.Record {
 func (w *world) relay(records []push.Record) time.Duration {
 	w.t.Helper()
 	started := time.Now()
-	require.Equal(w.t, make([]error, len(records)), w.Pusher.Relay(w.ctx, records))
+	_, failures := w.Pusher.Relay(w.ctx, records)
+	require.Equal(w.t, make([]error, len(records)), failures)
 	return time.Since(started)
 }
 
@@ -138,7 +139,7 @@ func TestOnlyTheStoreFailsARecord(t *testing.T) {
 		})
 		records := w.stream(numbered(0, 2)...)
 		w.store.failAppends.Store(true)
-		failures := w.Pusher.Relay(w.ctx, records)
+		_, failures := w.Pusher.Relay(w.ctx, records)
 		require.NoError(t, failures[0])
 		require.ErrorIs(t, failures[1], errStoreDown)
 
@@ -147,4 +148,59 @@ func TestOnlyTheStoreFailsARecord(t *testing.T) {
 		pass(100 * time.Millisecond)
 		assert.Equal(t, 1, w.backlog("hook"))
 	})
+}
+
+func TestRelayStoresAllBacklogsOfABatchInOneAppend(t *testing.T) {
+	simulateRelay(t, func(t *testing.T, w *world) {
+		names := []string{"a", "b", "c"}
+		var receivers []*receiver
+		for _, name := range names {
+			receivers = append(receivers, w.receiver(name, status(200)))
+			require.NoError(t, w.Pause(w.ctx, root, topic, name, true))
+		}
+		pass(time.Minute)
+		records := w.stream(numbered(0, 20)...)
+		require.Zero(t, w.backlog("a"), "the publish itself writes only the log")
+		before := w.store.appends.Load()
+		w.relay(records)
+		assert.Equal(t, before+1, w.store.appends.Load())
+
+		w.relay(append(records[10:], records...))
+		for i, name := range names {
+			require.NoError(t, w.Pause(w.ctx, root, topic, name, false))
+			pass(time.Second)
+			assert.Len(t, receivers[i].seen(), 20, "a repeated batch stores no second copy")
+		}
+	})
+}
+
+func TestPurgeTakesWhatIsStillInTheStream(t *testing.T) {
+	simulateRelay(t, func(t *testing.T, w *world) {
+		purged, other := w.receiver("purged", status(200)), w.receiver("other", status(200))
+		records := w.stream(text("before"))
+		pass(time.Second)
+		require.NoError(t, w.Backlogs.Purge(w.ctx, root, model.SubscriptionRef(topic, "purged")))
+		w.relay(append(records, w.stream(text("after"))...))
+		pass(time.Minute)
+		assert.Equal(t, []string{"after"}, purged.bodies())
+		assert.ElementsMatch(t, []string{"before", "after"}, other.bodies())
+	})
+}
+
+func TestRelayDoesNotBlameAnEndpointForItsOwnLackOfCPU(t *testing.T) {
+	for _, busy := range []bool{true, false} {
+		synctest.Test(t, func(t *testing.T) {
+			began := time.Now()
+			w := newWorld(t, true, func(c *broker.Config) {
+				c.Push.Relayed = true
+				if busy {
+					c.Push.BusyTime = func() time.Duration { return time.Since(began) * 9 / 10 }
+				}
+			})
+			receiver := w.receiver("hook", func(http.ResponseWriter, request) { time.Sleep(2 * time.Second) })
+			w.relay(w.stream(numbered(0, 100)...))
+			assert.Equal(t, !busy, len(receiver.seen()) < 100)
+			assert.Equal(t, !busy, w.relay(w.stream(text("next"))) == 0, "a diverted push is only stored")
+		})
+	}
 }

@@ -13,6 +13,12 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
+// The least and the most that a delivery waits for others, before it is stored.
+const (
+	minGather = 100 * time.Millisecond
+	maxGather = time.Second
+)
+
 // destination is a subscription and its backlog, as they were when a request began.
 type destination struct {
 	sub     *model.Subscription
@@ -51,6 +57,9 @@ func (s *Shift) start(f *flow, via endpoint.Sender, batch []*attempt) {
 // write share the next. If no turn is under way, it then wakes the task.
 func (s *Shift) storeEnded(ctx context.Context, f *flow) {
 	for left := true; left; {
+		if s.catalog.Shared() {
+			f.gather()
+		}
 		batch := f.takeEnded()
 		news, err := s.storeBatch(ctx, f, batch)
 		for _, a := range batch {
@@ -72,6 +81,31 @@ func (s *Shift) handOn(ctx context.Context, sub *model.Subscription, f *flow) {
 		s.log.WarnContext(ctx, "requests that have ended count as open until their timeout", endpoint.LogAttr(sub), "error", err)
 	}
 	s.wake(ctx, f.task)
+}
+
+// gather lets the open requests end, for half as long as the first to end took, so that one write
+// deletes them all from their pack. A shared store bills each write.
+func (f *flow) gather() {
+	var timeout <-chan time.Time
+	for {
+		f.mu.Lock()
+		latency := f.ended[0].push.Latency
+		// A retry is to be scheduled, or the next message of a key waits.
+		urgent := slices.ContainsFunc(f.ended, func(a *attempt) bool { return !a.delivered() || a.Key != "" })
+		complete := f.open.Len() == 0 || len(f.ended) >= model.MaxBatch
+		f.mu.Unlock()
+		if urgent || complete {
+			return
+		}
+		if timeout == nil {
+			timeout = time.After(min(max(latency/2, minGather), maxGather))
+		}
+		select {
+		case <-f.gathered:
+		case <-timeout:
+			return
+		}
+	}
 }
 
 // takeEnded returns the first attempts that wait to be stored, as far as they have one destination.

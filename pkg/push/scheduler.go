@@ -89,6 +89,13 @@ func (s *scheduler) take(c class, h *holder, least, most int) ticket {
 	return ticket{}
 }
 
+// tryTake takes places if they are free, whatever the subscription's share.
+func (s *scheduler) tryTake(c class, h *holder, places int) ticket {
+	t := ticket{class: c, holder: h}
+	s.extend(&t, places)
+	return t
+}
+
 // fairShare returns the places that a subscription may hold. Half of what its class can get goes
 // to whoever asks. The rest is shared equally, or among unknown endpoints a request each.
 func (s *scheduler) fairShare(c class, h *holder) int {

@@ -76,7 +76,12 @@ func (d *drainer) plan(current load) (lane.Want, obstacle) {
 		most = 1
 	}
 	others, othersEnd := d.reservedByOthers(&d.status)
-	want.Max = min(most-others-current.open, model.MaxBatch)
+	taken := others + current.open
+	if d.catalog.Shared() {
+		// Claims then come in the batches that outcomes are stored in, and not one for each answer.
+		taken += current.unstored
+	}
+	want.Max = min(most-taken, model.MaxBatch)
 	if want.Max <= 0 || current.unstored >= maxUnstored {
 		return want, obstacle{kind: busy, until: othersEnd}
 	}

@@ -29,7 +29,7 @@ type object = map[string]any
 
 // client calls the JSON API.
 type client struct {
-	t               *testing.T
+	t               testing.TB
 	url, id, secret string
 }
 

@@ -5,6 +5,8 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -116,12 +118,24 @@ func TestCostOfAPublishPushedFirstTime(t *testing.T) {
 	}
 }
 
-func TestCostOfAPublishPushedByItsLanes(t *testing.T) {
+func TestCostOfABatchThatIsStoredForTenEndpoints(t *testing.T) {
 	heavy(t)
-	const messages = 40
-	stack := fanOut(t, messages, 0, object{"maxRate": 1000})
-	// Each of the ten costs what a queued message does, and they share the agenda's writes.
-	assert.Less(t, report(t, stack, messages), 10*(7+7.0))
+	const messages, subscriptions = 100, 10
+	e := newEndpoint(t, nil)
+	stack, c := deploy(t, lambdatest.Options{})
+	topic := c.topic()
+	c.subscribeMany(subscriptions, object{"endpoint": e.URL, "maxRate": 1000})
+	stack.SetFaults(lambdatest.Faults{StreamStalled: true})
+	stack.ResetUsage()
+	for i := range messages {
+		c.send(topic, fmt.Sprintf("%0256d", i))
+	}
+	stack.SetFaults(lambdatest.Faults{})
+	for i := range messages {
+		e.await(t, fmt.Sprintf("%0256d", i), subscriptions)
+	}
+	// Stored one by one they take over 70. BenchmarkPrice has the figures of a machine at rest.
+	assert.Less(t, report(t, stack, messages), 10.0)
 }
 
 func TestCostOfAnIdleMinuteDoesNotGrowWithSubscriptions(t *testing.T) {
@@ -174,4 +188,34 @@ func TestCostOfAWaitingReceiver(t *testing.T) {
 	assert.Empty(t, got)
 	assert.Zero(t, report(t, stack, seconds))
 	assert.Less(t, stack.DB.Usage().ReadUnits/seconds, 5.0)
+}
+
+func TestRelayStartsNoPushForATaskThatIsHeld(t *testing.T) {
+	t.Parallel()
+	e := newEndpoint(t, nil)
+	stack, c := deploy(t, lambdatest.Options{})
+	topic := c.topic(e)
+	stack.SetFaults(lambdatest.Faults{StreamStalled: true})
+	require.NoError(t, c.trySend(topic, object{"body": "m", "orderKey": "k"}))
+	// A worker reads the subscription only once it holds the task.
+	holding, release := make(chan struct{}), make(chan struct{})
+	var claimed atomic.Bool
+	hold := sync.OnceFunc(func() { close(holding) })
+	stack.DB.SetHook(func(call dynamotest.Call) dynamotest.Fate {
+		switch {
+		case stack.Signer(call.AccessKeyID) != stack.Push:
+		case strings.HasSuffix(call.Table, "-lanes") && call.Writes():
+			claimed.Store(true)
+		case strings.HasSuffix(call.Table, "-data") && claimed.Load():
+			hold()
+			<-release
+		}
+		return dynamotest.Serve
+	})
+	defer close(release)
+	go stack.Push.Invoke([]byte("{}")) //nolint:errcheck // It ends with the stack.
+	<-holding
+	stack.SetFaults(lambdatest.Faults{})
+	eventually(t, func() bool { return !stack.Streaming() }, "the stream")
+	assert.NotContains(t, stack.Accesses(), lambdatest.Access{Function: "relay", Action: "lambda:InvokeFunction", ARN: stack.Template.Resources["Push"].ARN})
 }

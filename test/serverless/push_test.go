@@ -12,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/kurir-mq/kurir/pkg/wire"
 	"github.com/kurir-mq/kurir/test/rig/dynamotest"
@@ -33,6 +34,20 @@ func (c client) topic(endpoints ...*endpoint) string {
 		c.put(fmt.Sprint("/topics/t/subscriptions/s", i), object{"endpoint": e.URL})
 	}
 	return "/topics/t"
+}
+
+// subscribeMany makes or changes the first n subscriptions of the topic. Each change takes a quarter of a
+// second, so they are made together.
+func (c client) subscribeMany(n int, settings object) {
+	c.t.Helper()
+	var calls errgroup.Group
+	calls.SetLimit(10)
+	for i := range n {
+		calls.Go(func() error {
+			return c.try(c.t.Context(), http.MethodPut, fmt.Sprint("/topics/t/subscriptions/s", i), settings, nil)
+		})
+	}
+	require.NoError(c.t, calls.Wait())
 }
 
 func TestRetriesKeepTheirScheduleWithoutASweep(t *testing.T) {

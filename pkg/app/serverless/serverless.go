@@ -22,8 +22,12 @@ import (
 // startTimeout is within the ten seconds that Lambda allows for starting, so that the cause is logged.
 const startTimeout = 9 * time.Second
 
-// maxPushes keeps the requests in flight within a function's 1,024 file descriptors.
-const maxPushes = 400
+// maxPushes keeps the requests in flight within a function's 1,024 file descriptors. A quarter as many
+// connections stay open unused, and DynamoDB has 128.
+const maxPushes = 600
+
+// coreMemory is the memory that Lambda gives a whole core with.
+const coreMemory = 1769 << 20
 
 // Handler answers a function's events.
 type Handler[Event, Response any] func(context.Context, Event) (Response, error)
@@ -93,11 +97,16 @@ func newHost(ctx context.Context, cloud aws.Config, secrets []secret) (h *Host, 
 // memory returns the function's memory in bytes.
 func memory() int64 { return int64(lambdacontext.MemoryLimitInMB) << 20 }
 
+// busyTime returns how long the function's share of a core has taken for the CPU time used so far.
+func busyTime() time.Duration {
+	return time.Duration(float64(cpuTime()) * coreMemory / float64(memory()))
+}
+
 // appConfig is for a function that only pushes.
 func (h *Host) appConfig() app.Config {
 	return app.Config{
 		Settings: h.settings, Store: h.store, Log: h.log, Metrics: h.metrics, Keyless: true, Relayed: !h.local, MaxPushes: maxPushes,
-		Memory: memory(),
+		Memory: memory(), BusyTime: busyTime,
 	}
 }
 

@@ -44,9 +44,13 @@ type Attribute struct {
 // Armed reports whether ArmedFilter(lane) selects the image.
 func (image Image) Armed(lane model.ID) bool { return image[attrArmed].S == lane.String() }
 
-// LogEntry returns the log and the entry that an image from the logs table shows, fetching the
-// payload if it is kept apart. For any other image it returns ErrNotLogEntry.
-func (s *Store) LogEntry(ctx context.Context, image Image) (model.ID, store.LogEntry, error) {
+// EntryID returns the ID of the entry that an armed image shows.
+func (image Image) EntryID() model.ID { return image.item().key().ref().ID }
+
+// PayloadSize returns the bytes that LogEntry would return as the image's payload.
+func (image Image) PayloadSize() int { return image.item().payloadSize() }
+
+func (image Image) item() item {
 	it := item{}
 	for name, attribute := range image {
 		it[name] = blob(attribute.B)
@@ -54,6 +58,13 @@ func (s *Store) LogEntry(ctx context.Context, image Image) (model.ID, store.LogE
 			it[name] = &types.AttributeValueMemberN{Value: attribute.N}
 		}
 	}
+	return it
+}
+
+// LogEntry returns the log and the entry that an image from the logs table shows, fetching the
+// payload if it is kept apart. For any other image it returns ErrNotLogEntry.
+func (s *Store) LogEntry(ctx context.Context, image Image) (model.ID, store.LogEntry, error) {
+	it := image.item()
 	k := it.key()
 	log := idAt(k.partition, len(kindLog))
 	if len(k.partition) != len(logKey(log, 0, log).partition) || k.partition[:len(kindLog)] != kindLog || len(k.sort) != idSize {
