@@ -82,6 +82,7 @@ func fanOut(t *testing.T, messages int, gap time.Duration, settings object) *lam
 	body := func(i int) string { return fmt.Sprintf("%0256d", i) }
 	c.send(topic, body(-1))
 	e.await(t, body(-1), subscriptions)
+	eventually(t, func() bool { return !stack.Streaming() }, "the first publish's history")
 	stack.ResetUsage()
 	for i := range messages {
 		time.Sleep(gap)
