@@ -10,6 +10,7 @@ import (
 	"cmp"
 	"context"
 	"log/slog"
+	"maps"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
@@ -19,6 +20,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
+	"github.com/kurir-mq/kurir/pkg/broker/schedule"
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/event"
 	"github.com/kurir-mq/kurir/pkg/history"
@@ -60,6 +62,7 @@ type Broker struct {
 	Jobs      *agenda.Jobs
 	Inspector *inspect.Inspector
 	Events    *event.Events
+	Scheduler *schedule.Scheduler
 	// Once is for a door whose clients repeat requests that are not safe to repeat.
 	Once *once.Ledger
 	// Pusher and Agenda are for hosts, which relay and schedule, and for serving certificates.
@@ -124,6 +127,7 @@ func New(config Config) *Broker {
 	})
 	b.Backlogs = backlog.New(b.dir, b.History, b.Pusher)
 	b.Groups = group.New(b.dir, b.Backlogs, b.Keys)
+	b.Scheduler = schedule.New(b.dir, b.sendDue)
 	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher, b.History)
 	b.Inspector.Disk = config.Disk
 	b.Events = event.New(event.Config{
@@ -144,8 +148,10 @@ func (b *Broker) Work(ctx context.Context, maxTurns int, stay time.Duration) {
 	defer stopWatching()
 	pushes := b.Pusher.NewShift(ctx)
 	defer pushes.Finish()
+	handlers := map[string]agenda.Handler{push.TaskKind: pushes.Drain, agenda.JobTask: b.Jobs.Resume, event.TaskKind: b.Events.Work}
+	maps.Copy(handlers, b.Scheduler.Handlers())
 	b.Agenda.Work(ctx, agenda.Shift{
-		Handlers: map[string]agenda.Handler{push.TaskKind: pushes.Drain, agenda.JobTask: b.Jobs.Resume, event.TaskKind: b.Events.Work},
+		Handlers: handlers,
 		MaxTurns: maxTurns, Stay: stay, Busy: pushes.Busy,
 	})
 }

@@ -4,35 +4,47 @@ import (
 	"cmp"
 	"context"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// Cancel withdraws delayed messages of a queue or topic, by the receipts that sending them returned.
+// Cancel withdraws delayed and held messages of a queue or topic, by the receipts that sending them returned.
 func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref model.Ref, receipts []string) ([]Result, error) {
-	switch ref.Kind {
-	case model.QueueKind:
-		queue, err := b.dir.Queue(ctx, who, model.Produce, ref.Name)
-		if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {
-			return nil, err
-		}
-		return b.dir.Lanes.OfQueue(queue).Cancel(ctx, receipts)
-	case model.TopicKind:
-		topic, err := b.dir.Topic(ctx, who, model.Produce, ref.Name)
-		if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {
-			return nil, err
-		}
-		return b.dir.Lanes.LogOf(topic).Cancel(ctx, receipts, func() (backlogs []*lane.Lane, err error) {
-			recipients, err := b.dir.Recipients(ctx, topic)
-			for _, src := range recipients {
-				backlogs = append(backlogs, src.Backlog)
-			}
-			return backlogs, err
-		})
-	default:
-		return nil, ref.Unsuited()
+	to, err := b.dir.Destination(ctx, who, model.Produce, ref)
+	if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {
+		return nil, err
 	}
+	results, err := b.cancelDelayed(ctx, to, receipts)
+	if err != nil {
+		return nil, err
+	}
+	return results, parallel.Each(len(results), func(i int) error {
+		if model.CodeOf(results[i].Err) != model.InvalidReceipt {
+			return nil
+		}
+		held, err := b.Scheduler.Cancel(ctx, to, receipts[i])
+		if held && (err == nil || model.CodeOf(err) == model.StaleReceipt) {
+			results[i].Err = err
+			return nil
+		}
+		return err
+	})
+}
+
+func (b *Broker) cancelDelayed(ctx context.Context, to resource.Destination, receipts []string) ([]Result, error) {
+	if to.Queue != nil {
+		return b.dir.Lanes.OfQueue(to.Queue).Cancel(ctx, receipts)
+	}
+	return b.dir.Lanes.LogOf(to.Topic).Cancel(ctx, receipts, func() (backlogs []*lane.Lane, err error) {
+		recipients, err := b.dir.Recipients(ctx, to.Topic)
+		for _, src := range recipients {
+			backlogs = append(backlogs, src.Backlog)
+		}
+		return backlogs, err
+	})
 }
 
 // keepCancelled takes out of the log again what a repeated publish has put back after its cancel.

@@ -21,6 +21,7 @@ type firstSend struct {
 	Due       time.Time  `json:"due"`
 	Expires   time.Time  `json:"expires"`
 	Lanes     []model.ID `json:"lanes"`
+	Held      bool       `json:"held,omitempty"`
 }
 
 func (f *firstSend) Expiry() time.Time { return f.Sent.Add(model.DeduplicationWindow) }
@@ -31,7 +32,7 @@ func (b *Broker) deduplicate(ctx context.Context, to model.ID, batch []outgoing,
 next:
 	for i := range batch {
 		out := &batch[i]
-		if out.draft.DeduplicationID == "" {
+		if out.draft.DeduplicationID == "" || out.owed {
 			continue
 		}
 		for _, first := range firsts {
@@ -47,14 +48,14 @@ next:
 	}
 	return parallel.Each(len(firsts), func(i int) error {
 		out, m := firsts[i], &firsts[i].message
-		mine := &firstSend{out.id, m.ID, m.OrderKey, m.LiteTopic, m.Sent.UTC(), m.Due.UTC(), m.Expires.UTC(), out.lanes}
+		mine := &firstSend{out.id, m.ID, m.OrderKey, m.LiteTopic, m.Sent.UTC(), m.Due.UTC(), m.Expires.UTC(), out.lanes, out.held}
 		first, err := b.firstSends.Update(ctx, to.String()+"/"+out.draft.DeduplicationID, catalog.SoleRecord,
 			func(first *firstSend) (*firstSend, error) { return cmp.Or(first, mine), nil })
 		if err != nil {
 			return err
 		}
 		out.result.Duplicate = first.Entry != out.id
-		out.id, out.lanes = first.Entry, first.Lanes
+		out.id, out.lanes, out.held = first.Entry, first.Lanes, first.Held
 		// The margin covers a repeat that is slow, or comes through an instance whose clock is behind.
 		out.repeatUntil = model.Later(now, first.Expiry()).Add(time.Minute)
 		m.ID, m.OrderKey, m.LiteTopic = first.MessageID, first.OrderKey, first.LiteTopic

@@ -1,10 +1,12 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"slices"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
@@ -36,40 +38,51 @@ func (b *Broker) publish(ctx context.Context, topic *model.Topic, drafts []model
 	if err != nil || len(batch) == 0 {
 		return results, err
 	}
+	if err := b.fanOut(ctx, topic, batch, now); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// fanOut stores a batch that a topic has admitted.
+func (b *Broker) fanOut(ctx context.Context, topic *model.Topic, batch []outgoing, now time.Time) error {
 	to, err := b.recipients(ctx, topic)
 	if err != nil {
-		return nil, err
+		return err
 	}
 	leave, err := b.rooms.FanOut(ctx, topic.Account, len(batch)*(1+len(to.groups)+len(to.subscriptions)))
 	if err != nil {
-		return nil, err
+		return err
 	}
 	defer leave()
 	for i := range batch {
 		if batch[i].lanes, err = to.route(&batch[i].message); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	if err := b.deduplicate(ctx, topic.ID, batch, now); err != nil {
-		return nil, err
+		return err
 	}
+	held, batch := b.hold(resource.Destination{Topic: topic}, batch)
 	if topic.LiteIdle > 0 {
 		if err := parallel.Each(len(batch), func(i int) error { return b.dir.Lite.Prolong(ctx, topic, &batch[i].message, now) }); err != nil {
-			return nil, err
+			return err
 		}
 	}
 	defer b.Events.Watch(ctx, topic.Account, topic.Retention, to.waiting(batch)...)()
-	items, err := b.storePublished(store.ForAccount(ctx, topic.Account), topic, to, batch, now)
+	items, err := b.storePublished(store.ForAccount(ctx, topic.Account), topic, to, batch, held.items, now)
 	if err != nil {
-		return nil, err
+		return err
 	}
-	if err := b.Groups.CatchUp(ctx, topic, to.groups, items); err != nil {
-		return nil, err
+	if err := cmp.Or(b.reportHeld(ctx, held), b.Groups.CatchUp(ctx, topic, to.groups, items)); err != nil {
+		return err
 	}
-	return results, b.report(ctx, &topic.Meta, metric.Published, batch, items)
+	return b.report(ctx, &topic.Meta, metric.Published, batch, items)
 }
 
-func (b *Broker) storePublished(ctx context.Context, topic *model.Topic, to recipients, batch []outgoing, now time.Time) ([]store.Item, error) {
+func (b *Broker) storePublished(
+	ctx context.Context, topic *model.Topic, to recipients, batch []outgoing, held []store.Item, now time.Time,
+) ([]store.Item, error) {
 	log, dispatch := b.dir.Lanes.LogOf(topic), b.Pusher.NewDispatch(topic, now)
 	items, publishes := make([]store.Item, 0, len(batch)), make([]history.Publish, 0, len(batch))
 	for i := range batch {
@@ -100,6 +113,8 @@ func (b *Broker) storePublished(ctx context.Context, topic *model.Topic, to reci
 	}
 	published, recording := len(items), b.History.Publishing(topic, to.subscriptions, publishes, b.relayed)
 	items = append(append(items, dispatch.Items()...), recording.Items...)
+	items = append(items, held...)
+	markOwed(batch, items)
 	if topic.Name == model.EventsTopic {
 		for i := range items {
 			items[i].Drains = true // a disk that refuses sends must still be able to say so

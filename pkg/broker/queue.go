@@ -88,6 +88,6 @@ func (b *Broker) DeleteQueue(ctx context.Context, who model.Caller, name string)
 		return err
 	}
 	return resource.Remove(ctx, b.dir, b.dir.Catalog.Queues, model.QueueKind, who.Account, name, func(ctx context.Context, q *model.Queue) error {
-		return b.dir.Lanes.Drop(ctx, q.Lane, q.DeadLane)
+		return cmp.Or(b.dir.Lanes.Drop(ctx, q.Lane, q.DeadLane), b.Scheduler.Forget(ctx, resource.Destination{Queue: q}))
 	})
 }

@@ -1,9 +1,11 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -27,6 +29,8 @@ type Sent struct {
 	Offset int64
 	// Receipt is set for a delayed message, and cancels it. On a queue it also works in Ack and Extend.
 	Receipt string
+	// Held says that the message waits for its DeliverAt. It has a Receipt for Cancel, and no Offset yet.
+	Held bool
 	// Duplicate says that the deduplication id was used before; the rest describes that message.
 	Duplicate bool
 	Err       error
@@ -43,6 +47,8 @@ type outgoing struct {
 	repeatUntil time.Time
 	// twin is the earlier draft of this batch that has the same deduplication id.
 	twin *outgoing
+	// held says that the message is to wait until it is due, and owed that it has done so.
+	held, owed bool
 }
 
 // Send stores messages in a queue, and returns a result for each.
@@ -56,13 +62,22 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 	if err != nil {
 		return nil, err
 	}
+	if err := b.enqueue(ctx, queue, batch, now); err != nil {
+		return nil, err
+	}
+	return results, nil
+}
+
+// enqueue stores a batch that a queue has admitted.
+func (b *Broker) enqueue(ctx context.Context, queue *model.Queue, batch []outgoing, now time.Time) error {
 	lanes := []model.ID{queue.Lane}
 	for i := range batch {
 		batch[i].lanes = lanes
 	}
 	if err := b.deduplicate(ctx, queue.ID, batch, now); err != nil {
-		return nil, err
+		return err
 	}
+	held, batch := b.hold(resource.Destination{Queue: queue}, batch)
 	backlog, items := b.dir.Lanes.OfQueue(queue), make([]store.Item, 0, len(batch))
 	for i := range batch {
 		if out := &batch[i]; out.twin == nil {
@@ -71,14 +86,16 @@ func (b *Broker) Send(ctx context.Context, who model.Caller, name string, drafts
 			items = append(items, out.item(target))
 		}
 	}
+	items = append(items, held.items...)
+	markOwed(batch, items)
 	if len(items) == 0 {
-		return results, nil
+		return nil
 	}
 	defer b.Events.Watch(ctx, queue.Account, queue.Retention, queue.Ref())()
-	if err := b.dir.Lanes.Put(store.ForAccount(ctx, who.Account), now, items); err != nil {
-		return nil, err
+	if err := b.dir.Lanes.Put(store.ForAccount(ctx, queue.Account), now, items); err != nil {
+		return err
 	}
-	return results, b.report(ctx, &queue.Meta, metric.Sent, batch, items)
+	return cmp.Or(b.reportHeld(ctx, held), b.report(ctx, &queue.Meta, metric.Sent, batch, items))
 }
 
 func admit(
@@ -90,11 +107,13 @@ func admit(
 	}
 	results, batch := make([]Sent, len(drafts)), make([]outgoing, 0, len(drafts))
 	for i := range drafts {
-		id := newID(now)
+		until, tooFar := drafts[i].HeldUntil(now)
+		id := newID(model.Later(now, until))
 		message, err := accept(&drafts[i], id, now)
+		message.Due, err = model.Later(message.Due, until), cmp.Or(err, tooFar)
 		switch {
 		case err == nil:
-			batch = append(batch, outgoing{result: &results[i], draft: &drafts[i], id: id, message: message})
+			batch = append(batch, outgoing{result: &results[i], draft: &drafts[i], id: id, message: message, held: !until.IsZero()})
 		case mode == EachAlone:
 			results[i].Err = err
 		case len(drafts) == 1:
@@ -112,14 +131,18 @@ func (o *outgoing) item(targets ...store.Target) store.Item {
 	return item
 }
 
+func (o *outgoing) copyTwin() {
+	*o.result = *o.twin.result
+	o.result.Duplicate = true
+}
+
 // report fills in the results of a stored batch. Items holds one for each draft that has no twin.
 func (b *Broker) report(ctx context.Context, to *model.Meta, counter metric.Counter, batch []outgoing, items []store.Item) error {
 	fresh := 0
 	for i := range batch {
 		out := &batch[i]
 		if out.twin != nil {
-			*out.result = *out.twin.result
-			out.result.Duplicate = true
+			out.copyTwin()
 			continue
 		}
 		ref := store.Ref{ID: out.id, Key: items[0].Key, Offset: items[0].Offset}

@@ -85,6 +85,7 @@ func (b *Broker) DeleteTopic(ctx context.Context, who model.Caller, name string)
 			parallel.Each(len(to.subscriptions), func(i int) error { return b.removeSubscription(ctx, topic, to.subscriptions[i].Name) }),
 			parallel.Each(len(to.groups), func(i int) error { return b.Groups.Remove(ctx, topic, to.groups[i].Name) }),
 			b.dir.Lanes.Drop(ctx, topic.ID),
+			b.Scheduler.Forget(ctx, resource.Destination{Topic: topic}),
 			b.History.ForgetTopic(ctx, topic),
 		)
 	})

@@ -46,6 +46,7 @@ type root struct {
 	Trace       traceCommand       `cmd:"" group:"Messages" help:"Show what became of a published message, for each subscription."`
 	Listen      listenCommand      `cmd:"" group:"Messages" help:"Verify and print pushes on a local port."`
 	Peek        peekCommand        `cmd:"" group:"Messages" help:"List a backlog without leasing it."`
+	Held        heldCommands       `cmd:"" group:"Messages" help:"List and cancel messages that wait for their time."`
 	DeadLetters deadLettersCommand `cmd:"" group:"Messages" help:"List dead letters, and why each is one."`
 	Redrive     redriveCommand     `cmd:"" group:"Messages" help:"Deliver dead letters again."`
 	Replay      replayCommand      `cmd:"" group:"Messages" help:"Deliver a topic's past messages again."`

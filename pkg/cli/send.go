@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"time"
 
 	"github.com/dustin/go-humanize/english"
 	"github.com/schollz/progressbar/v3"
@@ -48,7 +49,8 @@ type Drafting struct {
 	Lines           string            `xor:"source" placeholder:"FILE" help:"Send each line of a file that is not blank."`
 	Tag             string            `help:"What TAG filters read."`
 	Property        map[string]string `short:"p" mapsep:"none" placeholder:"NAME=VALUE" help:"What SQL92 filters read."`
-	Delay           *units.Seconds    `placeholder:"DURATION" help:"Deliver after this."`
+	Delay           *units.Seconds    `xor:"when" placeholder:"DURATION" help:"Deliver after this."`
+	DeliverAt       future            `xor:"when" placeholder:"TIME" help:"Hold until this time, or for a duration such as 30d, and send then."`
 	Priority        int               `placeholder:"8" help:"1 (first) to 16."`
 	OrderKey        string            `placeholder:"KEY" help:"Messages with the same key leave in order."`
 	DeduplicationID string            `placeholder:"ID" help:"For one message: a repeat within 5 minutes stores nothing new."`
@@ -71,7 +73,7 @@ func (d *Drafting) send(ctx context.Context, streams Streams, liteTopic string, 
 		return err
 	}
 	b := &batcher{to: to(api), out: bufio.NewWriter(streams.Out), asJSON: d.JSON, unit: "message", shared: wire.Draft{
-		Tag: d.Tag, Properties: d.Property, DelaySeconds: (*int64)(d.Delay), Priority: d.Priority,
+		Tag: d.Tag, Properties: d.Property, DelaySeconds: (*int64)(d.Delay), DeliverAt: time.Time(d.DeliverAt), Priority: d.Priority,
 		OrderKey: d.OrderKey, LiteTopic: liteTopic, DeduplicationID: d.DeduplicationID,
 	}}
 	if whole == 0 {

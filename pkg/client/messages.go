@@ -72,7 +72,12 @@ func postParts[Out any](ctx context.Context, to place, field string, parts []*pa
 	return out, err
 }
 
-// Cancel withdraws delayed messages by the receipts that Send returned.
+// Held lists the messages that wait for their DeliverAt, the soonest first.
+func (s Sender) Held(options BrowseOptions) List[wire.Message] {
+	return browse[wire.Message](s.to.at("/held"), options)
+}
+
+// Cancel withdraws delayed or held messages by the receipts that Send or Held returned.
 func (s Sender) Cancel(ctx context.Context, receipts ...string) ([]wire.Result, error) {
 	answer, err := post[wire.Results](ctx, s.to.at("/cancel"), wire.Receipts{Receipts: receipts}, repeatable)
 	return oneEach(answer.Results, len(receipts), err)

@@ -15,6 +15,8 @@ type Story struct {
 	Summary
 	// Message is nil once the topic no longer retains it.
 	Message *model.Message
+	// Held says that the message has yet to be published. Its Deliveries are then as they would be now.
+	Held bool
 	// Deliveries has one for each subscription that the message met.
 	Deliveries []Delivery
 }

@@ -28,13 +28,15 @@ type DeadLetters struct {
 	Reason string
 }
 
+const damagedReason = "the stored message is damaged; its body here is what was left of it"
+
 // deadReason says why an entry that has just been claimed must become a dead letter, or is empty.
 func (l *Lane) deadReason(e *Entry, now time.Time) string {
 	switch {
 	case l.DeadLane.IsZero():
 		return ""
 	case e.Damaged:
-		return "the stored message is damaged; its body here is what was left of it"
+		return damagedReason
 	case l.Pushed && e.expired(now):
 		return expiryReason(e)
 	case l.MaxAttempts > 0 && e.Attempts > l.MaxAttempts && !e.expired(now):

@@ -42,6 +42,9 @@ func (l *Lane) open(stored []store.Entry) []Entry {
 	for i := range stored {
 		entries[i] = Open(stored[i])
 		l.Retention.limit(&entries[i].Message, stored[i].Expires.Add(-l.grace()))
+		if l.holds {
+			l.describeHeld(&entries[i])
+		}
 	}
 	return entries
 }

@@ -19,6 +19,8 @@ type Policy struct {
 	// Pushed says that kurir delivers the messages itself. Only a request that is really made counts
 	// as an attempt, and a message that expires becomes a dead letter.
 	Pushed bool
+	// holds is set for a Held.
+	holds bool
 }
 
 // Lane is the backlog or the dead letters of a queue, group or subscription, as that was configured

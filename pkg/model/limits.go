@@ -34,6 +34,7 @@ const (
 	LowestPriority  = 16
 
 	MaxDelay          = 7 * Day
+	MaxHold           = 365 * Day // how far ahead a DeliverAt may be
 	MaxWait           = 30 * time.Second
 	DefaultVisibility = 30 * time.Second
 	MaxVisibility     = 12 * time.Hour

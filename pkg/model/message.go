@@ -60,7 +60,9 @@ type Draft struct {
 	// ID is the sender's own message id, where its protocol has one. It does not deduplicate.
 	ID string
 	// Delay overrides the queue's delay, even when it is zero.
-	Delay           *time.Duration
+	Delay *time.Duration
+	// DeliverAt, unless zero, holds the message until then. It overrides the queue's delay too.
+	DeliverAt       time.Time
 	DeduplicationID string
 }
 
@@ -70,6 +72,9 @@ func (d *Draft) Check(maxBytes int) error {
 		return Errorf(TooLarge, "the message body has %d bytes; the limit here is %d", len(d.Body), maxBytes)
 	}
 	if d.Delay != nil {
+		if !d.DeliverAt.IsZero() {
+			return Errorf(InvalidArgument, "give a delay or a time of delivery, not both")
+		}
 		if err := SecondsInRange("delay", *d.Delay, 0, MaxDelay); err != nil {
 			return err
 		}
@@ -90,6 +95,18 @@ func (d *Draft) Check(maxBytes int) error {
 		CheckLabel("the message id", d.ID),
 		d.checkMetadata(),
 	)
+}
+
+// HeldUntil returns when a draft that is handed over now is to be sent, or zero if that is at once.
+func (d *Draft) HeldUntil(now time.Time) (time.Time, error) {
+	switch {
+	case !d.DeliverAt.After(now):
+		return time.Time{}, nil
+	case d.DeliverAt.After(now.Add(MaxHold)):
+		return time.Time{}, Errorf(InvalidArgument, "the time of delivery may be at most %d days ahead, and %s is later",
+			MaxHold/Day, d.DeliverAt.Format(time.RFC3339))
+	}
+	return CeilMilli(d.DeliverAt), nil
 }
 
 func (c *Content) checkMetadata() error {
@@ -167,6 +184,8 @@ const (
 	Active   State = "active"
 	Inactive State = "inactive"
 	Delayed  State = "delayed"
+	// Held is a message that has yet to enter its queue or topic.
+	Held State = "held"
 )
 
 // Delivery is a message as one lane holds it.

@@ -124,6 +124,8 @@ func (s *QueueSettings) Admit(draft *Draft, id ID, now time.Time) (Message, erro
 func newMessage(draft *Draft, id ID, now time.Time, delay time.Duration) Message {
 	if draft.Delay != nil {
 		delay = *draft.Delay
+	} else if !draft.DeliverAt.IsZero() {
+		delay = 0
 	}
 	message := Message{Content: draft.Content, ID: draft.ID, Sent: time.UnixMilli(now.UnixMilli())}
 	if message.ID == "" {

@@ -16,6 +16,7 @@ type Draft struct {
 	SystemProperties map[string]string          `json:"systemProperties,omitzero" doc:"Those that protocols define, such as traceparent and KEYS."`
 	Attributes       map[string]json.RawMessage `json:"attributes,omitzero" doc:"Objects for mail, SMS and mobile pushes, by MNS element name, such as DirectMail."`
 	DelaySeconds     *int64                     `json:"delaySeconds,omitzero" doc:"Up to 604800. It overrides the queue's delay."`
+	DeliverAt        time.Time                  `json:"deliverAt,omitzero" doc:"Holds the message until then, up to 365 days ahead. Recipients, order and retention count from that moment."`
 	Priority         int                        `json:"priority,omitzero" doc:"1 (first) to 16, default 8."`
 	OrderKey         string                     `json:"orderKey,omitzero" doc:"Messages with the same key leave in order, to one holder at a time."`
 	LiteTopic        string                     `json:"liteTopic,omitzero" doc:"Needed on a topic of type lite, and only there."`
@@ -31,7 +32,8 @@ type Batch struct {
 type Sent struct {
 	ID        string `json:"id"`
 	Offset    *int64 `json:"offset,omitzero" doc:"The place, from 0, among messages with the same order key or Lite topic."`
-	Receipt   string `json:"receipt,omitzero" doc:"Cancels a delayed message."`
+	Receipt   string `json:"receipt,omitzero" doc:"Cancels a delayed or held message."`
+	Held      bool   `json:"held,omitzero" doc:"The message waits for its deliverAt, and gets its offset then."`
 	Duplicate bool   `json:"duplicate,omitzero" doc:"The deduplication id was used before; the rest describes that message."`
 }
 
@@ -45,7 +47,7 @@ type Message struct {
 	ID               string                     `json:"id" doc:"The same across retries, redrive and replay."`
 	Body             *string                    `json:"body,omitzero" doc:"The body, if it is UTF-8."`
 	BodyBase64       []byte                     `json:"bodyBase64,omitzero" doc:"The body, if it is not UTF-8."`
-	Receipt          string                     `json:"receipt,omitzero" doc:"Acknowledges or extends a received message, once."`
+	Receipt          string                     `json:"receipt,omitzero" doc:"Acknowledges or extends a received message, once. Cancels a held one."`
 	Attempt          int                        `json:"attempt" doc:"The receives or pushes so far, this one included."`
 	Tag              string                     `json:"tag,omitzero"`
 	Properties       map[string]string          `json:"properties,omitzero"`
@@ -56,9 +58,9 @@ type Message struct {
 	OrderKey         string                     `json:"orderKey,omitzero"`
 	LiteTopic        string                     `json:"liteTopic,omitzero"`
 	Offset           *int64                     `json:"offset,omitzero" doc:"The place, from 0, among messages with the same order key or Lite topic."`
-	State            string                     `json:"state" enum:"active,inactive,delayed"`
+	State            string                     `json:"state" enum:"active,inactive,delayed,held"`
 	SentAt           time.Time                  `json:"sentAt"`
-	VisibleAt        time.Time                  `json:"visibleAt" doc:"When the lease or delay ends."`
+	VisibleAt        time.Time                  `json:"visibleAt" doc:"When the lease or delay ends, or a held message is sent."`
 	ExpiresAt        time.Time                  `json:"expiresAt"`
 	FirstReceivedAt  time.Time                  `json:"firstReceivedAt,omitzero"`
 	DeadLetter       *DeadLetter                `json:"deadLetter,omitzero"`

@@ -29,7 +29,8 @@ var rows = index(map[string]map[need]string{
 		anyAdmin: "stopJob",
 		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts listPublished traceMessage listDeliveries",
 		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic",
-		consume: `receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
+		consume: `listQueueHeld listTopicHeld
+			receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
 		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -118,6 +119,9 @@ func coreLimits() []limit {
 		{"Order key", whole(func(n int) wire.Draft { return wire.Draft{OrderKey: text(n)} })},
 		{"Deduplication id", request(send, `{"messages":[{"deduplicationId":"TEXT"}]}`)},
 		{"`delaySeconds`", request(send, `{"messages":[{"delaySeconds":NUMBER}]}`)},
+		{"`deliverAt`", func(c *client, n int) error {
+			return c.json(send, `{"messages":[{"deliverAt":"`+time.Now().UTC().AddDate(0, 0, n).Format(time.RFC3339)+`"}]}`)
+		}},
 		{"`priority`", request(send, `{"messages":[{"priority":NUMBER}]}`)},
 
 		{"Messages in a send", several(send, `{"messages":[LIST]}`, "{}")},

@@ -1,10 +1,12 @@
 package rest
 
 import (
+	"context"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
@@ -23,8 +25,9 @@ func send(c *call, in *wire.Batch) (out wire.SentBatch, err error) {
 	results, err := store(c.Context(), c.who, ref.Name, drafts, broker.AllOrNone)
 	out.Messages = make([]wire.Sent, len(results))
 	for i, sent := range results {
-		out.Messages[i] = wire.Sent{
-			ID: sent.ID, Offset: translate.OffsetIn(&drafts[i].Content, sent.Offset), Receipt: sent.Receipt, Duplicate: sent.Duplicate,
+		out.Messages[i] = wire.Sent{ID: sent.ID, Receipt: sent.Receipt, Held: sent.Held, Duplicate: sent.Duplicate}
+		if !sent.Held {
+			out.Messages[i].Offset = translate.OffsetIn(&drafts[i].Content, sent.Offset)
 		}
 	}
 	return out, err
@@ -103,14 +106,8 @@ func showResult(r broker.Result) wire.Result {
 }
 
 func browse(dead bool) func(*call) (wire.Page[wire.Message], error) {
-	return func(c *call) (wire.Page[wire.Message], error) {
-		page, err := c.messagePage()
-		if err != nil {
-			return wire.Page[wire.Message]{}, err
-		}
-		ref := c.ref()
+	return listMessages(func(in *inspect.Inspector, ctx context.Context, who model.Caller, ref model.Ref, page inspect.MessagePage) ([]model.Delivery, string, error) {
 		ref.Dead = dead
-		deliveries, next, err := c.broker.Inspector.Browse(c.Context(), c.who, ref, page)
-		return wire.Page[wire.Message]{Items: convert(deliveries, translate.Message), NextCursor: next}, err
-	}
+		return in.Browse(ctx, who, ref, page)
+	})
 }

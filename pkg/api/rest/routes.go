@@ -193,7 +193,7 @@ func accountRoutes() []*route {
 func sendRoutes(path, kind string) []*route {
 	sending := post(path+"/messages", "sendTo"+kind, "Store messages, all or none", send)
 	sending.limit, sending.headers = maxSendBytes, []string{model.TraceParent}
-	return []*route{sending, post(path+"/cancel", "cancelIn"+kind, "Withdraw delayed messages", cancel)}
+	return append([]*route{sending, post(path+"/cancel", "cancelIn"+kind, "Withdraw delayed or held messages", cancel)}, heldRoutes(path, kind)...)
 }
 
 func receiveRoutes(path, kind string) []*route {

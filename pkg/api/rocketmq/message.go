@@ -20,10 +20,11 @@ import (
 
 // The system properties that keep what the core has no field for. SQL92 filters can name them.
 const (
-	keysProperty     = "KEYS"
-	bornHostProperty = "__BORNHOST"
-	bornTimeProperty = "BORN_TIMESTAMP"
-	priorityProperty = "PRIORITY"
+	keysProperty         = "KEYS"
+	bornHostProperty     = "__BORNHOST"
+	bornTimeProperty     = "BORN_TIMESTAMP"
+	priorityProperty     = "PRIORITY"
+	deliveryTimeProperty = "TIMER_DELIVER_MS"
 )
 
 func toDraft(message *rmqpb.Message) (draft model.Draft, err error) {
@@ -39,13 +40,23 @@ func toDraft(message *rmqpb.Message) (draft model.Draft, err error) {
 	if draft.Body, err = unpack(message.GetBody(), system.GetBodyEncoding()); err != nil {
 		return draft, err
 	}
-	if due := system.GetDeliveryTimestamp(); due != nil {
-		draft.Delay = new(max(time.Until(due.AsTime()), 0))
-	}
 	if draft.Properties, err = toProperties(message); err != nil {
 		return draft, err
 	}
+	if due := system.GetDeliveryTimestamp(); due != nil {
+		setDeliveryTime(&draft, due.AsTime())
+	}
 	return draft, checkDraft(&draft, system)
+}
+
+// setDeliveryTime delays a message or, beyond the longest delay, holds it.
+func setDeliveryTime(draft *model.Draft, due time.Time) {
+	if delay := max(time.Until(due), 0); delay <= model.MaxDelay {
+		draft.Delay = &delay
+		return
+	}
+	draft.DeliverAt = due
+	draft.Properties = append(draft.Properties, model.Property{Name: deliveryTimeProperty, Value: strconv.FormatInt(due.UnixMilli(), 10), System: true})
 }
 
 func unpack(body []byte, encoding rmqpb.Encoding) ([]byte, error) {
@@ -102,10 +113,10 @@ func checkDraft(draft *model.Draft, system *rmqpb.SystemProperties) error {
 		return refusal(rmqpb.Code_BAD_REQUEST, "a priority cannot be negative")
 	case kind == rmqpb.MessageType_FIFO && draft.OrderKey == "":
 		return refusal(rmqpb.Code_ILLEGAL_MESSAGE_GROUP, "a FIFO message needs a message group")
-	case kind == rmqpb.MessageType_DELAY && draft.Delay == nil:
+	case kind == rmqpb.MessageType_DELAY && system.GetDeliveryTimestamp() == nil:
 		return refusal(rmqpb.Code_ILLEGAL_DELIVERY_TIME, "a DELAY message needs a delivery time")
-	case draft.Delay != nil && *draft.Delay > model.MaxDelay:
-		return refusal(rmqpb.Code_ILLEGAL_DELIVERY_TIME, "the delivery time may be at most %d days ahead", model.MaxDelay/model.Day)
+	case time.Until(draft.DeliverAt) > model.MaxHold:
+		return refusal(rmqpb.Code_ILLEGAL_DELIVERY_TIME, "the delivery time may be at most %d days ahead", model.MaxHold/model.Day)
 	case kind == rmqpb.MessageType_LITE || draft.LiteTopic != "":
 		if err := model.CheckLiteTopic(draft.LiteTopic); err != nil {
 			return as(rmqpb.Code_ILLEGAL_LITE_TOPIC, err)
@@ -189,6 +200,10 @@ func setSystemProperty(system *rmqpb.SystemProperties, name, value string) (know
 	case bornTimeProperty:
 		if millis, err := strconv.ParseInt(value, 10, 48); err == nil {
 			system.BornTimestamp = timestamppb.New(time.UnixMilli(millis))
+		}
+	case deliveryTimeProperty:
+		if millis, err := strconv.ParseInt(value, 10, 48); err == nil {
+			system.DeliveryTimestamp = timestamppb.New(time.UnixMilli(millis))
 		}
 	case priorityProperty:
 		if priority, err := strconv.ParseInt(value, 10, 32); err == nil {

@@ -14,7 +14,7 @@ import (
 
 // ReadDraft reads a message to send. It gets traceParent, unless that is empty or it has its own.
 func ReadDraft(in *wire.Draft, traceParent string) (model.Draft, error) {
-	draft := model.Draft{DeduplicationID: in.DeduplicationID, Content: model.Content{
+	draft := model.Draft{DeduplicationID: in.DeduplicationID, DeliverAt: in.DeliverAt, Content: model.Content{
 		Body: in.BodyBase64, Tag: in.Tag, OrderKey: in.OrderKey, LiteTopic: in.LiteTopic, Priority: in.Priority,
 	}}
 	if in.Body != "" {
@@ -59,6 +59,9 @@ func Message(d model.Delivery) wire.Message {
 		ID: d.ID, Receipt: d.Receipt, Attempt: d.Attempts, Tag: d.Tag, Priority: d.Priority,
 		OrderKey: d.OrderKey, LiteTopic: d.LiteTopic, Offset: OffsetIn(&d.Content, d.Offset), State: string(d.State),
 		SentAt: d.Sent.UTC(), VisibleAt: d.Visible.UTC(), ExpiresAt: d.Expires.UTC(), FirstReceivedAt: d.FirstReceived.UTC(),
+	}
+	if d.State == model.Held {
+		shown.Offset = nil
 	}
 	if utf8.Valid(d.Body) && model.FitsAsText(d.Body) {
 		shown.Body = new(string(d.Body))

@@ -34,13 +34,20 @@ func (p *MessagePage) complete() error {
 // in any state and without leasing them.
 func (in *Inspector) Browse(ctx context.Context, who model.Caller, ref model.Ref, page MessagePage) ([]model.Delivery, string, error) {
 	v, err := in.dir.View(ctx, who, model.Consume, ref)
-	if err = cmp.Or(err, page.complete()); err != nil {
+	if err != nil {
+		return nil, "", err
+	}
+	return in.browse(ctx, &v, page)
+}
+
+func (in *Inspector) browse(ctx context.Context, v *resource.View, page MessagePage) ([]model.Delivery, string, error) {
+	if err := page.complete(); err != nil {
 		return nil, "", err
 	}
 	if page.MessageID == "" {
-		return in.page(ctx, &v, page)
+		return in.page(ctx, v, page)
 	}
-	copies, err := in.copies(ctx, &v, page.MessageID)
+	copies, err := in.copies(ctx, v, page.MessageID)
 	return copies[:min(len(copies), page.Limit)], "", err
 }
 

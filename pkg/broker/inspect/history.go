@@ -21,7 +21,7 @@ func (in *Inspector) Story(ctx context.Context, who model.Caller, topicName, id 
 	if err != nil {
 		return nil, err
 	}
-	story, err := in.history.Story(ctx, topic, subs, strings.TrimSpace(id))
+	story, err := in.story(ctx, topic, subs, strings.TrimSpace(id))
 	if err != nil {
 		return nil, err
 	}

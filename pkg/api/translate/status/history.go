@@ -23,7 +23,9 @@ func Story(s *history.Story) wire.Story {
 	shown := wire.Story{Published: Published(s.Summary), Deliveries: make([]wire.Delivery, len(s.Deliveries))}
 	if s.Message != nil {
 		state := model.Active
-		if s.Message.Due.After(time.Now()) {
+		if s.Held {
+			state = model.Held
+		} else if s.Message.Due.After(time.Now()) {
 			state = model.Delayed
 		}
 		shown.Message = new(translate.Message(model.Delivery{Message: *s.Message, State: state, Visible: s.Message.Due}))

@@ -1,0 +1,216 @@
+package broker_test
+
+import (
+	"strconv"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/broker"
+	"github.com/kurir-mq/kurir/pkg/broker/inspect"
+	"github.com/kurir-mq/kurir/pkg/history"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+var newsTopic = model.TopicRef("news")
+
+func heldUntil(draft model.Draft, at time.Time) model.Draft {
+	return with(draft, func(d *model.Draft) { d.DeliverAt = at })
+}
+
+func (w *world) held(ref model.Ref) []model.Delivery {
+	w.t.Helper()
+	deliveries, _, err := w.Inspector.Held(w.ctx, root, ref, inspect.MessagePage{Limit: model.MaxPage})
+	require.NoError(w.t, err)
+	return deliveries
+}
+
+func (w *world) withdraw(ref model.Ref, receipt string) error {
+	w.t.Helper()
+	results, err := w.Cancel(w.ctx, root, ref, []string{receipt})
+	require.NoError(w.t, err)
+	return results[0].Err
+}
+
+// tasksOf counts the agenda's tasks of a kind, with or without work.
+func (w *world) tasksOf(kind string) (n int) {
+	w.t.Helper()
+	entries, _, err := w.store.Scan(w.ctx, time.Now(), store.Scan{Lane: agenda.Lane, Page: store.Page{Limit: model.MaxPage}})
+	require.NoError(w.t, err)
+	for _, e := range entries {
+		if prefix := `{"kind":"` + kind + `"`; len(e.Payload) > len(prefix) && string(e.Payload[:len(prefix)]) == prefix {
+			n++
+		}
+	}
+	return n
+}
+
+func TestHeldMessagesAreSentInOrderUnlessCancelled(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *clockedWorld) {
+		w.queue("jobs", func(s *model.QueueSettings) { s.Retention, s.Delay = time.Hour, 30*time.Minute })
+		w.topic(nil)
+		due := w.now().Add(2 * time.Hour)
+		drafts := []model.Draft{
+			heldUntil(keyed("third", "k"), due.Add(time.Second)), heldUntil(keyed("first", "k"), due), heldUntil(keyed("second", "k"), due),
+			heldUntil(text("cancelled"), due), heldUntil(text("later"), due.Add(model.Day)), heldUntil(text("plain"), due),
+			heldUntil(text("packed"), due),
+		}
+		sent := map[model.Ref][]broker.Sent{jobs: w.send(drafts...), newsTopic: w.publish(drafts...)}
+		w.group("team", nil)
+		for ref, results := range sent {
+			require.NoError(t, w.withdraw(ref, results[3].Receipt))
+			requireCode(t, model.StaleReceipt, w.withdraw(ref, results[3].Receipt))
+			w.eventually("they are listed", func() bool { return len(w.held(ref)) == 6 })
+		}
+		requireCode(t, model.InvalidReceipt, w.withdraw(jobs, sent[newsTopic][0].Receipt))
+		requireCode(t, model.InvalidReceipt, w.ack(jobs, sent[jobs][0].Receipt))
+		w.pass(2*time.Hour - 10*time.Minute)
+		require.Empty(t, append(w.take(jobs), w.take(team)...))
+
+		w.pass(11 * time.Minute)
+		for ref, from := range map[model.Ref]model.Ref{jobs: jobs, newsTopic: team} {
+			got := w.collect(from, 5)
+			assert.ElementsMatch(t, []string{"first", "second", "third", "plain", "packed"}, got)
+			var ordered []string
+			for _, body := range got {
+				if body[0] != 'p' {
+					ordered = append(ordered, body)
+				}
+			}
+			assert.Equal(t, []string{"first", "second", "third"}, ordered)
+			requireCode(t, model.StaleReceipt, w.withdraw(ref, sent[ref][0].Receipt))
+			w.eventually("one is left", func() bool { return len(w.held(ref)) == 1 })
+			require.NoError(t, w.withdraw(ref, w.held(ref)[0].Receipt))
+		}
+	})
+}
+
+func TestAHeldMessageComesOnTimeAndStartsItsLifeThen(t *testing.T) {
+	check := func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		due := time.Now().Add(10 * time.Minute).Truncate(time.Millisecond)
+		w.send(heldUntil(text("far"), time.Now().Add(model.MaxHold)))
+		time.Sleep(time.Minute)
+		sent := w.send(heldUntil(text("near"), due))[0]
+		time.Sleep(time.Until(due) - 10*time.Second)
+		got := w.receive(jobs, broker.ReceiveOptions{Wait: 30 * time.Second})
+		assert.WithinRange(t, time.Now(), due, due.Add(200*time.Millisecond))
+		require.Len(t, got, 1)
+		assert.Equal(t, sent.ID, got[0].ID)
+		assert.True(t, got[0].Sent.Equal(due))
+		assert.WithinDuration(t, due.Add(4*model.Day), got[0].Expires, time.Second)
+	}
+	simulate(t, check)
+	simulatePair(t, func(t *testing.T, a, _ *world) { check(t, a) })
+}
+
+func TestDeliverAtIsChecked(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		for _, bad := range []model.Draft{
+			heldUntil(text("x"), time.Now().Add(model.MaxHold+time.Second)), heldUntil(delayed("x", 0), time.Now().Add(time.Hour)),
+		} {
+			_, err := w.Send(w.ctx, root, "jobs", []model.Draft{heldUntil(text("good"), time.Now().Add(time.Hour)), bad}, broker.AllOrNone)
+			requireCode(t, model.InvalidArgument, err)
+		}
+		assert.Empty(t, w.held(jobs))
+		assert.False(t, w.send(heldUntil(text("past"), time.Now().Add(-time.Hour)))[0].Held)
+		assert.Equal(t, []string{"past"}, bodies(w.take(jobs)))
+	})
+}
+
+func TestARepeatedHeldSendIsOneMessage(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.topic(nil)
+		w.group("team", nil)
+		draft := heldUntil(once("x", "id"), time.Now().Add(time.Minute))
+		first := w.publish(draft, text("now"), once("twin", "id"))
+		assert.Equal(t, []any{first[0].ID, true, true}, []any{first[2].ID, first[2].Held, first[2].Duplicate})
+		assert.Equal(t, []string{"now"}, w.drain(team, broker.ReceiveOptions{}))
+		time.Sleep(2 * time.Minute)
+		assert.Equal(t, []string{"x"}, w.drain(team, broker.ReceiveOptions{}))
+		again := w.publish(draft)[0]
+		assert.Equal(t, []any{first[0].ID, true}, []any{again.ID, again.Duplicate})
+		time.Sleep(time.Minute)
+		assert.Empty(t, w.take(team))
+		found, _, err := w.Inspector.Published(w.ctx, root, "news", history.MessageQuery{SenderID: "id"})
+		require.NoError(t, err)
+		assert.Len(t, found, 1)
+	})
+}
+
+func TestAHeldMessageWhoseSendSeemedToFailComesOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		sent := w.send(heldUntil(text("x"), time.Now().Add(time.Minute)))[0]
+		w.store.onNextAppend(func(items []store.Item) error {
+			assert.NoError(t, w.store.Store.Append(w.ctx, time.Now(), items))
+			return errStoreDown
+		})
+		time.Sleep(61 * time.Second)
+		requireCode(t, model.StaleReceipt, w.withdraw(jobs, sent.Receipt))
+		assert.Equal(t, []string{"x"}, w.drain(jobs, broker.ReceiveOptions{}))
+		time.Sleep(time.Minute)
+		assert.Empty(t, append(w.take(jobs), w.held(jobs)...))
+	})
+}
+
+func TestManyHeldMessagesDueTogetherKeepTheirOrder(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		due := time.Now().Add(time.Hour)
+		var want []string
+		for range 25 {
+			var drafts []model.Draft
+			for range model.MaxBatch {
+				want = append(want, strconv.Itoa(len(want)))
+				drafts = append(drafts, heldUntil(keyed(want[len(want)-1], "k"), due))
+			}
+			w.send(drafts...)
+		}
+		time.Sleep(time.Minute)
+		scans := w.store.scans.Load()
+		time.Sleep(58 * time.Minute)
+		assert.Equal(t, scans, w.store.scans.Load(), "nothing is read before its time")
+		time.Sleep(61 * time.Second)
+		assert.Equal(t, want, w.drain(jobs, broker.ReceiveOptions{}))
+	})
+}
+
+func TestHeldMessagesGoWithTheirResource(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		w.send(heldUntil(text("x"), time.Now().Add(time.Hour)))
+		require.Equal(t, 1, w.tasksOf("held"))
+		require.NoError(t, w.DeleteQueue(w.ctx, root, "jobs"))
+		w.queue("jobs", nil)
+		time.Sleep(time.Second)
+		assert.Zero(t, w.tasksOf("held"))
+		time.Sleep(2 * time.Hour)
+		assert.Empty(t, append(w.take(jobs), w.held(jobs)...))
+	})
+}
+
+func TestHistoryShowsAHeldMessageAsWaiting(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.topic(nil)
+		w.queue("jobs", nil)
+		w.subscribe("copy", queueEndpoint("jobs"))
+		due := time.Now().Add(time.Hour)
+		own := with(text("y"), func(d *model.Draft) { d.ID = "01" + model.NewID(due).String() })
+		sent := w.publish(heldUntil(text("x"), due), heldUntil(own, due))
+		for _, want := range []history.State{history.Waiting, history.Delivered} {
+			for _, m := range sent {
+				story, err := w.Inspector.Story(w.ctx, root, "news", m.ID)
+				require.NoError(t, err)
+				require.Len(t, story.Deliveries, 1)
+				assert.Equal(t, want, story.Deliveries[0].State)
+			}
+			time.Sleep(61 * time.Minute)
+		}
+	})
+}

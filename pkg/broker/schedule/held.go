@@ -1,0 +1,108 @@
+package schedule
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+// heldTask sends a resource's held messages. It has the ID of their lane.
+const heldTask = "held"
+
+// indexPause keeps a task from spinning on an index that still lists what it has sent.
+const indexPause = 200 * time.Millisecond
+
+// Arm sees that messages which have been put among a resource's held ones are sent. The first is due then.
+func (s *Scheduler) Arm(ctx context.Context, to resource.Destination, first time.Time) error {
+	return s.dir.Agenda.Arm(ctx, s.early(first), newTask(heldTask, s.dir.HeldOf(to).ID, addressOf(to)))
+}
+
+// Cancel withdraws the message that a receipt is for, if the receipt is that of a held message.
+func (s *Scheduler) Cancel(ctx context.Context, to resource.Destination, receipt string) (held bool, err error) {
+	timed := s.dir.HeldOf(to)
+	if held, err = timed.Issued(ctx, receipt); held {
+		return true, timed.Withdraw(ctx, receipt)
+	}
+	return false, err
+}
+
+func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome agenda.Outcome, err error) {
+	var at address
+	if err := turn.Spec(&at); err != nil {
+		return outcome, err
+	}
+	// Only the first wait is within the turn, which would otherwise not hear of messages that are due sooner.
+	for waited := false; ; waited = true {
+		var held lane.Held
+		for cursor, more := "", true; more; more = cursor != "" {
+			to, err := s.open(ctx, at)
+			if to == nil {
+				return agenda.Outcome{Finished: true}, err
+			}
+			held = s.dir.HeldOf(*to)
+			var sent int
+			if sent, cursor, err = s.sendPage(ctx, *to, held, cursor); err != nil {
+				return outcome, err
+			}
+			outcome.Worked = outcome.Worked || sent > 0
+		}
+		next, err := held.NextPending(ctx)
+		if err != nil {
+			return outcome, err
+		}
+		if !waited && s.await(ctx, turn, next) {
+			continue
+		}
+		outcome.Next = s.early(next)
+		if !outcome.Worked && !next.After(s.dir.Now()) {
+			outcome.Next = s.dir.Now().Add(indexPause)
+		}
+		return outcome, nil
+	}
+}
+
+func duePage(ctx context.Context, held lane.Held, cursor string) ([]lane.Entry, string, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, "", err
+	}
+	return held.Scan(ctx, store.Page{Cursor: cursor, Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}, true)
+}
+
+func (s *Scheduler) sendPage(ctx context.Context, to resource.Destination, held lane.Held, cursor string) (sent int, next string, err error) {
+	entries, next, err := duePage(ctx, held, cursor)
+	if err == nil {
+		entries, err = held.Take(ctx, entries)
+	}
+	if err == nil {
+		err = s.sendTaken(ctx, to, held, entries, func(e *lane.Entry) model.ID { return e.ID })
+	}
+	return len(entries), next, err
+}
+
+// sendTaken sends entries under the IDs that idOf gives them, and deletes them.
+func (s *Scheduler) sendTaken(ctx context.Context, to resource.Destination, held lane.Held, taken []lane.Entry, idOf func(*lane.Entry) model.ID) error {
+	for entries := range slices.Chunk(taken, model.MaxBatch) {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		messages := make([]Due, len(entries))
+		for i := range entries {
+			messages[i] = Due{idOf(&entries[i]), entries[i].Message, entries[i].HeldDeduplicationID()}
+		}
+		// A stop between the two steps would leave a repeat to a restart, which may come too late to be safe.
+		finishing := context.WithoutCancel(ctx)
+		if err := s.send(finishing, to, messages); err != nil {
+			return err
+		}
+		if _, err := held.Delete(finishing, entries); err != nil {
+			return err
+		}
+	}
+	return nil
+}

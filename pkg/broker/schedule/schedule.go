@@ -1,0 +1,114 @@
+// Package schedule sends messages later. Each gets an ID that no repeat changes, and is handed to the
+// broker when its moment has come. Sending an ID again makes no second copy, so a crash at any step
+// is mended by repeating it.
+package schedule
+
+import (
+	"context"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+// sharedLead is how much before its time a task is due on a shared store, where a worker that is idle
+// polls the agenda once a second.
+const sharedLead = 1500 * time.Millisecond
+
+// Due is a message whose moment has come. The time in its ID is that moment.
+type Due struct {
+	ID              model.ID
+	Message         model.Message
+	DeduplicationID string
+}
+
+// Send stores up to model.MaxBatch messages in a queue or topic, in order. It is safe to repeat.
+type Send func(ctx context.Context, to resource.Destination, messages []Due) error
+
+// Scheduler keeps what is to be sent later, and sends it.
+type Scheduler struct {
+	dir  *resource.Directory
+	send Send
+}
+
+// New returns a Scheduler. It does not touch the store.
+func New(dir *resource.Directory, send Send) *Scheduler {
+	return &Scheduler{dir: dir, send: send}
+}
+
+// Handlers returns the handler of each kind of task that the Scheduler arms.
+func (s *Scheduler) Handlers() map[string]agenda.Handler {
+	return map[string]agenda.Handler{heldTask: s.sendHeld}
+}
+
+// Forget frees all that waited for a queue or topic which has been deleted.
+func (s *Scheduler) Forget(ctx context.Context, to resource.Destination) error {
+	held := s.dir.HeldOf(to)
+	if err := s.dir.Lanes.Drop(ctx, held.ID); err != nil {
+		return err
+	}
+	return s.dir.Agenda.Dismiss(ctx, newTask(heldTask, held.ID, addressOf(to)))
+}
+
+// address is the spec of a task. The JSON tags are the stored format.
+type address struct {
+	Account string    `json:"account"`
+	Ref     model.Ref `json:"ref"`
+	// Resource is the ID that Ref had when the task was made.
+	Resource model.ID `json:"resource"`
+}
+
+func addressOf(to resource.Destination) address {
+	return address{Account: to.Meta().Account, Ref: to.Ref(), Resource: to.Meta().ID}
+}
+
+func newTask(kind string, id model.ID, at address) agenda.Task {
+	return agenda.Task{ID: id, Kind: kind, Spec: at, Account: at.Account}
+}
+
+// open returns a task's queue or topic, or nil if it has been deleted, even if it was made again.
+func (s *Scheduler) open(ctx context.Context, at address) (*resource.Destination, error) {
+	queue, topic := s.dir.Catalog.Queues.Get, s.dir.Catalog.Topics.Get
+	// A task is ended only on the store's word, never on the cache's.
+	for range 2 {
+		var to resource.Destination
+		var err error
+		if at.Ref.Kind == model.QueueKind {
+			to.Queue, err = queue(ctx, at.Account, at.Ref.Name)
+		} else {
+			to.Topic, err = topic(ctx, at.Account, at.Ref.Name)
+		}
+		if to == (resource.Destination{}) {
+			return nil, err
+		}
+		if to.Meta().ID == at.Resource {
+			return &to, nil
+		}
+		queue, topic = s.dir.Catalog.Queues.Latest, s.dir.Catalog.Topics.Latest
+	}
+	return nil, nil
+}
+
+// early returns when a task must be due, to act at the given time.
+func (s *Scheduler) early(at time.Time) time.Time {
+	if lead := at.Add(-sharedLead); s.dir.Catalog.Shared() && at.Before(store.Never) && lead.After(s.dir.Now()) {
+		return lead
+	}
+	return at
+}
+
+// await waits within a turn that came early, and reports whether the given time has then come.
+func (s *Scheduler) await(ctx context.Context, turn *agenda.Turn, at time.Time) bool {
+	wait := at.Sub(s.dir.Now())
+	if !s.dir.Catalog.Shared() || wait <= 0 || wait > sharedLead || !turn.MayLinger() {
+		return false
+	}
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(wait):
+		return !at.After(s.dir.Now())
+	}
+}

@@ -1,0 +1,186 @@
+package lane
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
+)
+
+// heldSalt derives the ID of a resource's held messages from its own. It is the stored format.
+var heldSalt = model.ID{15: 'h'}
+
+// The priorities of a held entry.
+const (
+	pendingPriority = 1
+	// An entry that is set aside is due only when it expires.
+	asidePriority = 2
+)
+
+// heldGrace is the least time for which a held message that is due survives an outage.
+const heldGrace = 30 * model.Day
+
+// Held is a lane of messages that have yet to enter their queue or topic.
+//
+// Nothing in it is leased. An entry is taken, which no cancel can undo, then sent in a way that is
+// safe to repeat, then deleted. So after a crash the next worker goes on at once, and in order.
+type Held struct{ *Lane }
+
+// HeldOfQueue opens the messages that wait for their time to be sent to a queue.
+func (k *Keeper) HeldOfQueue(q *model.Queue) Held { return k.held(&q.Meta, heldSalt, q.Retention) }
+
+// HeldOfTopic opens the messages that wait for their time to be published to a topic.
+func (k *Keeper) HeldOfTopic(t *model.Topic) Held { return k.held(&t.Meta, heldSalt, t.Retention) }
+
+func (k *Keeper) held(owner *model.Meta, salt model.ID, retention time.Duration) Held {
+	id := owner.ID.Derive(salt)
+	return Held{&Lane{keeper: k, ID: id, owner: owner, scope: id, Policy: Policy{
+		Retention: Retention{Length: max(retention, heldGrace)}, holds: true,
+	}}}
+}
+
+// Item returns the item that holds a message until it is due.
+func (h Held) Item(id model.ID, message *model.Message, deduplicationID string) store.Item {
+	state := store.State{Due: message.Due, Priority: pendingPriority}
+	// A store scans entries that it has packed as one, which could upset a key's order. It packs none with a note.
+	if deduplicationID != "" || message.Key() != "" {
+		state.Note = append([]byte{0}, deduplicationID...)
+	}
+	return store.Item{
+		ID: id, Payload: Encode(message),
+		Targets: []store.Target{{Lane: h.ID, Expires: message.Due.Add(h.Retention.Length), State: state}},
+	}
+}
+
+// HeldDeduplicationID returns the one that Held.Item was given.
+func (e *Entry) HeldDeduplicationID() string {
+	if len(e.Note) == 0 || e.Priority != pendingPriority {
+		return ""
+	}
+	return string(e.Note[1:])
+}
+
+// Taken reports whether a held entry is on its way to its queue or topic.
+func (e *Entry) Taken() bool { return e.Token == movingToken }
+
+// Receipt returns what cancels a held message, for as long as its entry lasts.
+func (h Held) Receipt(ctx context.Context, id model.ID, expires time.Time) (string, error) {
+	signer, err := h.keeper.Signer(ctx)
+	if err != nil {
+		return "", err
+	}
+	return signer.Sign(h.scope, &Receipt{Ref: store.Ref{ID: id}, Deadline: expires}), nil
+}
+
+// Issued reports whether a receipt is one of this lane's, stale or not.
+func (h Held) Issued(ctx context.Context, receipt string) (bool, error) {
+	signer, err := h.keeper.Signer(ctx)
+	if err != nil {
+		return false, err
+	}
+	_, refusal := signer.Check(h.scope, receipt, h.keeper.now())
+	return model.CodeOf(refusal) != model.InvalidReceipt, nil
+}
+
+var errSent = model.Errorf(model.StaleReceipt, "the message has already been sent, or was cancelled before")
+
+// Withdraw deletes the message that a receipt is for. Its error is model.StaleReceipt if that comes too late.
+func (h Held) Withdraw(ctx context.Context, receipt string) error {
+	_, err := h.change(ctx, receipt, func(e *Entry) (*store.Change, error) {
+		if e == nil || e.Taken() {
+			return nil, errSent
+		}
+		return new(e.Deleted()), nil
+	})
+	return err
+}
+
+// change applies what decide returns for a receipt's entry, which is nil if it is gone. It asks again
+// if the entry has changed meanwhile.
+func (h Held) change(ctx context.Context, receipt string, decide func(*Entry) (*store.Change, error)) (*Entry, error) {
+	signer, err := h.keeper.Signer(ctx)
+	if err != nil {
+		return nil, err
+	}
+	r, err := signer.Check(h.scope, receipt, h.keeper.now())
+	if err != nil {
+		return nil, err
+	}
+	for {
+		stored, err := h.keeper.store.Get(ctx, h.keeper.now(), h.ID, r.Ref)
+		if err != nil {
+			return nil, err
+		}
+		var e *Entry
+		if stored != nil {
+			e = &h.open([]store.Entry{*stored})[0]
+		}
+		change, err := decide(e)
+		if change == nil {
+			return e, err
+		}
+		applied, err := h.Apply(ctx, []store.Change{*change})
+		if err != nil || applied[0] {
+			return e, err
+		}
+	}
+}
+
+// Take returns, in order of ID, those of the entries that have not been cancelled since they were read.
+func (h Held) Take(ctx context.Context, entries []Entry) ([]Entry, error) {
+	damaged, entries := Split(entries, func(e *Entry) bool { return e.Damaged })
+	if _, err := h.GiveUp(ctx, damaged, damagedReason); err != nil {
+		return nil, err
+	}
+	taken, err := h.restate(ctx, entries, func(state *store.State) { state.Token = movingToken })
+	slices.SortFunc(taken, func(a, b Entry) int { return a.ID.Compare(b.ID) })
+	return taken, err
+}
+
+// GiveUp makes dead letters of entries, which stay in this lane until they expire. It returns how many.
+func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) (int, error) {
+	changes := make([]store.Change, len(entries))
+	for i, e := range entries {
+		e.State = store.State{Due: e.Expires, Priority: asidePriority, Attempts: e.Attempts, Received: h.keeper.now(), Note: []byte(reason)}
+		changes[i] = e.Restated()
+	}
+	applied, err := h.Apply(ctx, changes)
+	count := len(slices.DeleteFunc(applied, func(ok bool) bool { return !ok }))
+	if count > 0 {
+		h.keeper.metrics.Add(h.owner.Account, metric.DeadLettered, count)
+		h.keeper.log.WarnContext(ctx, "held messages became dead letters", h.logAttr(), "count", count, "reason", reason)
+	}
+	return count, err
+}
+
+// restate edits the entries' states, and returns those that had not changed hands since they were read.
+func (h Held) restate(ctx context.Context, entries []Entry, edit func(*store.State)) (changed []Entry, err error) {
+	changes := make([]store.Change, len(entries))
+	for i, e := range entries {
+		edit(&e.State)
+		changes[i] = store.Change{Ref: e.Ref, Token: entries[i].Token, State: e.State}
+	}
+	applied, err := h.Apply(ctx, changes)
+	for i, ok := range applied {
+		if ok && err == nil {
+			changed = append(changed, entries[i])
+			changed[len(changed)-1].State = changes[i].State
+		}
+	}
+	return changed, err
+}
+
+// NextPending returns when the first entry that is not set aside is due, or store.Never.
+func (h Held) NextPending(ctx context.Context) (time.Time, error) {
+	return h.NextDue(ctx, Selection{Priority: pendingPriority})
+}
+
+// describeHeld gives a dead letter among held messages its origin.
+func (l *Lane) describeHeld(e *Entry) {
+	if e.Priority == asidePriority {
+		e.Message.Origin = &model.Origin{Source: l.owner.ID, Name: l.owner.Name, Reason: string(e.Note), Attempts: e.Attempts, At: e.Received}
+	}
+}
