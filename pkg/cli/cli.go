@@ -32,6 +32,7 @@ type root struct {
 	Topic        topicCommands        `cmd:"" group:"Resources" aliases:"topics" set:"noun=topic" set:"name=The topic." help:"Manage topics."`
 	Subscription subscriptionCommands `cmd:"" group:"Resources" aliases:"sub" set:"noun=subscription" set:"name=TOPIC/SUBSCRIPTION." help:"Manage push subscriptions."`
 	Group        groupCommands        `cmd:"" group:"Resources" aliases:"groups" set:"noun=group" set:"name=TOPIC/GROUP." help:"Manage consumer groups."`
+	Schedule     scheduleCommands     `cmd:"" group:"Resources" aliases:"schedules" set:"noun=schedule" set:"name=queue/QUEUE/NAME or topic/TOPIC/NAME." help:"Manage cron schedules."`
 	Key          keyCommands          `cmd:"" group:"Resources" aliases:"keys" set:"noun=key" set:"name=The key's id." help:"Manage access keys."`
 	Template     templateCommands     `cmd:"" group:"Resources" aliases:"templates" set:"noun=template" set:"name=The template's code." help:"Manage SMS templates."`
 	Alerts       alertCommands        `cmd:"" group:"Resources" aliases:"alert" help:"Choose where kurir calls for help."`

@@ -28,9 +28,11 @@ var (
 	_ kind[wire.GroupSettings, wire.Group]               = groupKind{}
 	_ kind[wire.KeySettings, wire.Key]                   = keyKind{}
 	_ kind[wire.TemplateSettings, wire.Template]         = templateKind{}
+	_ kind[wire.ScheduleSettings, wire.Schedule]         = scheduleKind{}
 
 	_ ownFlags[wire.SubscriptionSettings] = subscriptionKind{}
 	_ ownFlags[wire.GroupSettings]        = groupKind{}
+	_ ownFlags[wire.ScheduleSettings]     = scheduleKind{}
 )
 
 // Existing holds the commands that every kind has, apart from create.
@@ -130,7 +132,7 @@ func (c *deleteCommand[K, S, R]) Run(ctx context.Context, streams Streams) error
 }
 
 type listCommand[K kind[S, R], S, R any] struct {
-	Prefix string `arg:"" optional:"" help:"The start of the names. For subscriptions and groups, TOPIC or TOPIC/START."`
+	Prefix string `arg:"" optional:"" help:"The start of the names. For subscriptions and groups, TOPIC or TOPIC/START. For schedules, queue/QUEUE or topic/TOPIC."`
 	Counts bool   `default:"true" negatable:"" help:"Count messages, which on DynamoDB costs reads."`
 	Remote
 }

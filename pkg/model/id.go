@@ -55,6 +55,13 @@ func (id ID) Time() time.Time {
 	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:]) >> 16))
 }
 
+// At returns id with another time.
+func (id ID) At(t time.Time) ID {
+	first := FirstID(t)
+	copy(id[:idTimeBytes], first[:])
+	return id
+}
+
 // Compare orders IDs as their bytes are ordered.
 func (id ID) Compare(other ID) int { return bytes.Compare(id[:], other[:]) }
 

@@ -19,10 +19,11 @@ const (
 
 // Property is a named value that travels with a message.
 type Property struct {
-	Name, Value string
-	Type        PropertyType
+	Name  string       `json:"name"`
+	Value string       `json:"value"`
+	Type  PropertyType `json:"type,omitempty"`
 	// System marks a property that a protocol defines, such as traceparent or KEYS.
-	System bool
+	System bool `json:"system,omitempty"`
 }
 
 // TraceParent names the system property that carries W3C trace context from publish to push.
@@ -30,15 +31,15 @@ const TraceParent = "traceparent"
 
 // Content is the part of a message that its sender chose.
 type Content struct {
-	Body       []byte
-	Tag        string
-	Properties []Property
+	Body       []byte     `json:"body,omitempty"`
+	Tag        string     `json:"tag,omitempty"`
+	Properties []Property `json:"properties,omitempty"`
 	// Attributes hold JSON text for mail, SMS and mobile pushes, by MNS element name ("DirectMail").
-	Attributes map[string]string
-	OrderKey   string
-	LiteTopic  string
+	Attributes map[string]string `json:"attributes,omitempty"`
+	OrderKey   string            `json:"orderKey,omitempty"`
+	LiteTopic  string            `json:"liteTopic,omitempty"`
 	// Priority is 1 (first) to 16. A draft may leave it 0, for DefaultPriority.
-	Priority int
+	Priority int `json:"priority,omitempty"`
 }
 
 // Key returns the key that orders the message in a lane, or "" if it is unordered.
@@ -109,6 +110,19 @@ func (d *Draft) HeldUntil(now time.Time) (time.Time, error) {
 	return CeilMilli(d.DeliverAt), nil
 }
 
+// Size returns the bytes of the body, the properties and the attributes.
+func (c *Content) Size() int { return len(c.Body) + c.metadataSize() }
+
+func (c *Content) metadataSize() (size int) {
+	for _, property := range c.Properties {
+		size += len(property.Name) + len(property.Value)
+	}
+	for name, value := range c.Attributes {
+		size += len(name) + len(value)
+	}
+	return size
+}
+
 func (c *Content) checkMetadata() error {
 	system := 0
 	for i := range c.Properties {
@@ -119,7 +133,6 @@ func (c *Content) checkMetadata() error {
 	if count := max(system, len(c.Properties)-system); count > MaxProperties {
 		return Errorf(InvalidArgument, "a message may have %d properties, not %d", MaxProperties, count)
 	}
-	size := 0
 	for i, property := range c.Properties {
 		if property.Name == "" || !utf8.ValidString(property.Value) {
 			return Errorf(InvalidArgument, "a property needs a name and a UTF-8 value")
@@ -132,11 +145,8 @@ func (c *Content) checkMetadata() error {
 				return Errorf(InvalidArgument, "the property %q is given twice", property.Name)
 			}
 		}
-		size += len(property.Name) + len(property.Value)
 	}
-	for name, value := range c.Attributes {
-		size += len(name) + len(value)
-	}
+	size := c.metadataSize()
 	if size > MaxMetadataBytes {
 		return Errorf(TooLarge, "the message's properties have %d bytes; the limit is %d", size, MaxMetadataBytes)
 	}

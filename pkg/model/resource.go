@@ -18,6 +18,7 @@ const (
 	SubscriptionKind Kind = "subscription"
 	GroupKind        Kind = "group"
 	TemplateKind     Kind = "SMS template"
+	ScheduleKind     Kind = "schedule"
 )
 
 // Meta is what every resource has. The JSON tags in this package are the stored format.

@@ -57,7 +57,7 @@ func byStatus(status int, answer string) (outcome, string) {
 
 var names = strings.NewReplacer(
 	"{topic}/groups/{group}/consumers/{consumer}", "shop-lite/groups/g/consumers/own",
-	"{queue}", "shop-q", "{topic}", "shop-t", "{group}", "g", "{subscription}", "s", "{key}", "k", "{code}", "otp")
+	"{queue}", "shop-q", "{topic}", "shop-t", "{group}", "g", "{subscription}", "s", "{key}", "k", "{schedule}", "yearly", "{code}", "otp")
 
 func (w *world) jsonOperations() (operations []operation) {
 	for _, route := range rest.Routes() {
@@ -81,6 +81,8 @@ func (w *world) jsonBody(id, path string) string {
 		return `{"receipts":["` + w.leases[resource] + `"]}`
 	case verb == "cancel":
 		return `{"receipts":["` + w.delays[resource] + `"]}`
+	case strings.HasPrefix(id, "put") && verb == "yearly":
+		return `{"cron":"0 0 29 2 *","timeZone":"Asia/Tokyo","message":{}}`
 	case verb == "replay":
 		return `{"from":"2020-01-01T00:00:00Z"}`
 	}

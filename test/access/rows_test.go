@@ -33,7 +33,9 @@ var rows = index(map[string]map[need]string{
 			receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
-		manage: `putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
+		manage: `listQueueSchedules putQueueSchedule getQueueSchedule deleteQueueSchedule
+			listTopicSchedules putTopicSchedule getTopicSchedule deleteTopicSchedule
+			putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
 			putGroup deleteGroup replayGroup redriveGroup purgeGroup putSubscription deleteSubscription
 			pauseSubscription resumeSubscription rotateSecret replaySubscription retrySubscription redriveSubscription purgeSubscription`,
 		wholeAccount: "testEvents listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",

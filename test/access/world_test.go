@@ -98,6 +98,7 @@ func (w *world) furnish() {
 	}
 	draft := `{"body":"` + privateBody + `"`
 	for to, from := range map[string]string{queue: queue, topic: group} {
+		w.must("PUT "+to+"/schedules/yearly", `{"cron":"0 0 29 2 *","message":`+draft+`}}`)
 		sent := w.must("POST "+to+"/messages", `{"messages":[`+draft+`,"delaySeconds":3600},`+draft+`},`+draft+`}]}`)
 		w.delays[to] = decode[wire.SentBatch](w, sent).Messages[0].Receipt
 		if to == topic {
@@ -135,7 +136,7 @@ func (w *world) snapshot() (answers []string) {
 	for _, path := range []string{
 		"/v1/queues?status", "/v1/topics?status", topic + "/subscriptions?status", topic + "/groups?status",
 		liteTopic + "/groups?status", consumer, queue + "/messages", group + "/messages", subscription + "/messages",
-		"/v1/sms-templates", "/v1/signing", "/v1/keys/k", "/v1/jobs",
+		queue + "/schedules", topic + "/schedules", "/v1/sms-templates", "/v1/signing", "/v1/keys/k", "/v1/jobs",
 	} {
 		answers = append(answers, age.ReplaceAllString(w.must("GET "+path, ""), ""))
 	}

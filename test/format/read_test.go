@@ -41,6 +41,9 @@ func read(t *testing.T, s store.Store, h held) (met []string) {
 	r.useGroups(h)
 	r.finishWork(h)
 	finishEvents()
+	if h.Held != "" {
+		r.useHeld(h)
+	}
 	for kind := range r.store.kept.Range {
 		met = append(met, kind.(string))
 	}

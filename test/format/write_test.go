@@ -58,6 +58,8 @@ const (
 type held struct {
 	// Posted is the key of an action that was done once.
 	Posted string `json:"posted,omitempty"`
+	// Held is the receipt of a held message. Such a fixture has a second one, and a schedule.
+	Held string `json:"held,omitempty"`
 
 	// Subscriber is the id of a subscriber's key. A fixture that has one also has events.
 	Subscriber string `json:"subscriber,omitempty"`
@@ -77,6 +79,7 @@ func write(t *testing.T, s store.Store) (h held) {
 	r.writePushes()
 	r.writeQueue(&h)
 	r.writeGroups(&h)
+	r.writeHeld(&h)
 	h.Posted = "form"
 	require.NoError(t, r.Once.Put(ctx, h.Posted, time.Hour, []byte("result")))
 

@@ -123,6 +123,10 @@ func coreLimits() []limit {
 			return c.json(send, `{"messages":[{"deliverAt":"`+time.Now().UTC().AddDate(0, 0, n).Format(time.RFC3339)+`"}]}`)
 		}},
 		{"`priority`", request(send, `{"messages":[{"priority":NUMBER}]}`)},
+		{"Body of a schedule's message", request("PUT /queues/@/schedules/s", `{"cron":"@yearly","message":{"body":"TEXT"}}`)},
+		{"Its properties and attributes together", func(c *client, n int) error {
+			return c.json("PUT /queues/@/schedules/s", `{"cron":"@yearly","message":{"properties":{"p":"`+text(n-1)+`"}}}`)
+		}},
 
 		{"Messages in a send", several(send, `{"messages":[LIST]}`, "{}")},
 		{"Messages in a receive", request(receive, `{"max":NUMBER}`)},

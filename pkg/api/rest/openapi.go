@@ -56,7 +56,7 @@ func (r *route) operation(schemas huma.Registry) *huma.Operation {
 	}}
 	segments := strings.Split(r.Path, "/")[2:]
 	op.Tags = segments[:1]
-	if len(segments) > 2 && slices.Contains([]string{"subscriptions", "groups"}, segments[2]) {
+	if len(segments) > 2 && slices.Contains([]string{"subscriptions", "groups", "schedules"}, segments[2]) {
 		op.Tags = segments[2:3]
 	}
 	for _, segment := range segments {

@@ -193,7 +193,8 @@ func accountRoutes() []*route {
 func sendRoutes(path, kind string) []*route {
 	sending := post(path+"/messages", "sendTo"+kind, "Store messages, all or none", send)
 	sending.limit, sending.headers = maxSendBytes, []string{model.TraceParent}
-	return append([]*route{sending, post(path+"/cancel", "cancelIn"+kind, "Withdraw delayed or held messages", cancel)}, heldRoutes(path, kind)...)
+	cancelling := post(path+"/cancel", "cancelIn"+kind, "Withdraw delayed or held messages", cancel)
+	return slices.Concat([]*route{sending, cancelling}, heldRoutes(path, kind), scheduleRoutes(path, kind))
 }
 
 func receiveRoutes(path, kind string) []*route {

@@ -42,6 +42,7 @@ const (
 	SecondsList             // []int64, with such a name; a []time.Duration in the model
 	Pairs                   // map[string]string
 	Filter                  // wire.Filter
+	Draft                   // wire.Draft
 )
 
 // Declaration is what a field's type and tags say.
@@ -125,6 +126,8 @@ func kindOf(field reflect.StructField) Kind {
 		return Pairs
 	case *wire.Filter:
 		return Filter
+	case *wire.Draft:
+		return Draft
 	}
 	panic(fmt.Sprintf("the setting %s, of type %v, is of no known kind", field.Name, field.Type))
 }

@@ -45,6 +45,7 @@ func TestEverySettingReachesTheModelAndComesBack(t *testing.T) {
 	roundTrip[wire.SubscriptionSettings, model.SubscriptionSettings](t)
 	roundTrip[wire.GroupSettings, model.GroupSettings](t)
 	roundTrip[wire.KeySettings, model.Caller](t)
+	roundTrip[wire.ScheduleSettings, model.ScheduleSettings](t)
 	roundTrip[struct {
 		GapSeconds []int64 `json:"gapSeconds" model:"Gaps"`
 	}, struct{ Gaps []time.Duration }](t)

@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"encoding/binary"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/lane"
@@ -49,6 +50,22 @@ func (to Destination) Retention() time.Duration {
 		return to.Queue.Retention
 	}
 	return to.Topic.Retention
+}
+
+// Admit is that of the queue or topic.
+func (to Destination) Admit(draft *model.Draft, id model.ID, now time.Time) (model.Message, error) {
+	if to.Queue != nil {
+		return to.Queue.Admit(draft, id, now)
+	}
+	return to.Topic.Admit(draft, id, now)
+}
+
+// IDAt returns the ID of the message that the thing with the ID source sends at the given time. It is
+// always the same, and has the stamp that Topic.NewMessageID gives.
+func (to Destination) IDAt(at time.Time, source model.ID) model.ID {
+	id := source.At(at).Derive(source)
+	binary.BigEndian.PutUint16(id[14:], to.Meta().ID.Stamp())
+	return id
 }
 
 // HeldOf opens the messages that wait for their time to enter a queue or topic.

@@ -4,11 +4,13 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
@@ -31,25 +33,27 @@ type Send func(ctx context.Context, to resource.Destination, messages []Due) err
 type Scheduler struct {
 	dir  *resource.Directory
 	send Send
+	// schedules are scoped by the ID of their queue or topic.
+	schedules *catalog.Table[model.Schedule]
 }
 
 // New returns a Scheduler. It does not touch the store.
 func New(dir *resource.Directory, send Send) *Scheduler {
-	return &Scheduler{dir: dir, send: send}
+	return &Scheduler{dir: dir, send: send, schedules: catalog.NewTable[model.Schedule](dir.Catalog, "schedule")}
 }
 
 // Handlers returns the handler of each kind of task that the Scheduler arms.
 func (s *Scheduler) Handlers() map[string]agenda.Handler {
-	return map[string]agenda.Handler{heldTask: s.sendHeld}
+	return map[string]agenda.Handler{heldTask: s.sendHeld, tickTask: s.tick}
 }
 
 // Forget frees all that waited for a queue or topic which has been deleted.
 func (s *Scheduler) Forget(ctx context.Context, to resource.Destination) error {
 	held := s.dir.HeldOf(to)
-	if err := s.dir.Lanes.Drop(ctx, held.ID); err != nil {
-		return err
-	}
-	return s.dir.Agenda.Dismiss(ctx, newTask(heldTask, held.ID, addressOf(to)))
+	return cmp.Or(
+		s.forgetSchedules(ctx, to),
+		s.dir.Lanes.Drop(ctx, held.ID), s.dir.Agenda.Dismiss(ctx, newTask(heldTask, held.ID, addressOf(to))),
+	)
 }
 
 // address is the spec of a task. The JSON tags are the stored format.
@@ -58,6 +62,8 @@ type address struct {
 	Ref     model.Ref `json:"ref"`
 	// Resource is the ID that Ref had when the task was made.
 	Resource model.ID `json:"resource"`
+	// Schedule names the one whose ticks the task sends.
+	Schedule string `json:"schedule,omitempty"`
 }
 
 func addressOf(to resource.Destination) address {

@@ -58,6 +58,8 @@ func (c *Change) apply(ctx context.Context, api *client.Client) (secret string, 
 		_, err = applyTo(ctx, api.Topic(c.Name).Resource, c)
 	case model.GroupKind:
 		_, err = applyTo(ctx, api.Topic(c.Topic).Group(c.Name).Resource, c)
+	case model.ScheduleKind:
+		_, err = applyTo(ctx, senderOf(api, c.parent()).Schedule(c.Name), c)
 	case model.TemplateKind:
 		_, err = applyTo(ctx, api.Template(c.Name), c)
 	case model.SubscriptionKind:

@@ -52,6 +52,8 @@ func show(s setting.Setting) string {
 	switch value := s.Value().(type) {
 	case wire.Filter:
 		return strings.TrimSpace(value.Type + " " + value.Expression)
+	case wire.Draft:
+		return showDraft(value)
 	case map[string]string:
 		return strings.Join(slices.Sorted(maps.Keys(value)), ", ")
 	case []int64:

@@ -19,7 +19,7 @@ import (
 // Export writes the file of the queues, topics and templates whose names start with prefix. It
 // leaves out defaults and signing secrets, and masks header values and passwords.
 func Export(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
-	t, err := fetch(ctx, api, prefix, func(string) bool { return true })
+	t, err := fetch(ctx, api, prefix, func(Ref) bool { return true })
 	if err != nil {
 		return err
 	}
@@ -27,11 +27,11 @@ func Export(ctx context.Context, api *client.Client, prefix string, out io.Write
 	nodes := map[Ref]*yaml.Node{}
 	root := mapping()
 	for _, r := range t.sorted() {
-		section := Ref{Kind: r.Kind, Topic: r.Topic}
+		section := r.parent().part(r.Kind, "")
 		if nodes[section] == nil {
 			parent := root
-			if r.Topic != "" {
-				parent = nodes[topicRef(r.Topic)]
+			if r.parent().Name != "" {
+				parent = nodes[r.parent()]
 			}
 			nodes[section] = put(parent, sections[r.Kind], mapping())
 		}
@@ -70,7 +70,7 @@ func (t *Topology) export(r *resource) *yaml.Node {
 	}
 	node, unusual := mapping(), differences(r, usual)
 	for _, s := range setting.Of(r.settings) {
-		if slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == s.Name }) {
+		if s.Kind == setting.Draft || slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == s.Name }) {
 			put(node, s.Name, exportValue(s))
 		}
 	}
@@ -83,6 +83,8 @@ func exportValue(s setting.Setting) *yaml.Node {
 	case wire.Filter:
 		put(node, typeKey, text(value.Type))
 		put(node, "expression", text(value.Expression))
+	case wire.Draft:
+		node = exportDraft(value)
 	case map[string]string:
 		for _, name := range slices.Sorted(maps.Keys(value)) {
 			put(node, name, text(keptValue))

@@ -134,20 +134,20 @@ func (p *parser) entries(node *yaml.Node, fold func(string) string) []entry {
 
 func (p *parser) root(node *yaml.Node) {
 	for _, e := range p.entries(node, strings.ToLower) {
-		if !p.section(e, "", model.QueueKind, model.TopicKind, model.TemplateKind) && !strings.HasPrefix(e.key, "x-") {
+		if !p.section(e, Ref{}, model.QueueKind, model.TopicKind, model.TemplateKind) && !strings.HasPrefix(e.key, "x-") {
 			p.add(e.line, "unknown key %.64q; the keys here are: queues, topics, templates", e.key)
 		}
 	}
 }
 
 // section reads the resources under e, if it is the section of one of the kinds.
-func (p *parser) section(e entry, topic string, allowed ...model.Kind) bool {
+func (p *parser) section(e entry, parent Ref, allowed ...model.Kind) bool {
 	i := slices.IndexFunc(allowed, func(kind model.Kind) bool { return strings.EqualFold(e.key, sections[kind]) })
 	if i < 0 {
 		return false
 	}
 	for _, named := range p.entries(e.value, exact) {
-		p.resource(Ref{Kind: allowed[i], Topic: topic, Name: named.key}, named)
+		p.resource(parent.part(allowed[i], named.key), named)
 	}
 	return true
 }
@@ -162,12 +162,9 @@ func (p *parser) resource(ref Ref, named entry) {
 		p.add(r.line, "the %v is also on line %d", ref, earlier.line)
 	}
 	p.topology.resources[ref] = r
-	var parts []model.Kind
-	if ref.Kind == model.TopicKind {
-		parts = []model.Kind{model.SubscriptionKind, model.GroupKind}
-	}
+	parts := partKinds[ref.Kind]
 	for _, e := range p.entries(named.value, strings.ToLower) {
-		if !p.section(e, ref.Name, parts...) {
+		if !p.section(e, ref, parts...) {
 			p.setting(r, r.settings, e, parts)
 		}
 	}

@@ -73,7 +73,7 @@ type planner struct {
 // Plan compares the file with a server, and changes nothing there. It fails, with line numbers, if
 // the two do not fit together.
 func (t *Topology) Plan(ctx context.Context, api *client.Client, options Options) (*Plan, error) {
-	server, err := fetch(ctx, api, "", func(topic string) bool { return t.resources[topicRef(topic)] != nil })
+	server, err := fetch(ctx, api, "", func(parent Ref) bool { return t.resources[parent] != nil })
 	if err != nil {
 		return nil, err
 	}
@@ -117,7 +117,7 @@ func (p *planner) pruned(ref Ref) bool {
 	if ref == topicRef(model.EventsTopic) {
 		return false // a file that says nothing of alerts leaves them alone
 	}
-	return p.Prune && p.file.resources[ref] == nil && p.server.resources[ref] != nil && strings.HasPrefix(cmp.Or(ref.Topic, ref.Name), p.Prefix)
+	return p.Prune && p.file.resources[ref] == nil && p.server.resources[ref] != nil && strings.HasPrefix(cmp.Or(ref.parent().Name, ref.Name), p.Prefix)
 }
 
 // compare returns a change without an action if there is nothing to do.

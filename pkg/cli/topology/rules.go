@@ -23,6 +23,8 @@ func blank(kind model.Kind) any {
 		return &wire.SubscriptionSettings{}
 	case model.GroupKind:
 		return &wire.GroupSettings{}
+	case model.ScheduleKind:
+		return &wire.ScheduleSettings{}
 	default:
 		return &wire.TemplateSettings{}
 	}
@@ -45,6 +47,8 @@ func (t *Topology) resolve(ref Ref, given any) (settings any, err error) {
 		sub.Filter, err = filter.Normalize(sub.Filter)
 		err = cmp.Or(err, sub.Check(), endpoint.CheckSettings(sub))
 		return new(translate.Subscription(sub).SubscriptionSettings), err
+	case *wire.ScheduleSettings:
+		return t.resolveSchedule(ref, given)
 	case *wire.GroupSettings:
 		topicType := model.TopicType(*t.topicSettings(ref.Topic).Type)
 		group := model.Group{GroupSettings: model.DefaultGroupSettings(topicType)}

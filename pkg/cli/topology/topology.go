@@ -1,4 +1,4 @@
-// Package topology keeps a server's queues, topics, subscriptions, groups and SMS templates in a
+// Package topology keeps a server's queues, topics, subscriptions, groups, schedules and SMS templates in a
 // YAML file. It reads such a file, plans and applies the difference, and writes one.
 package topology
 
@@ -13,28 +13,55 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-// Ref names a resource. Topic is set for a subscription or a group.
+// Ref names a resource. Topic is set for a subscription or a group, and Topic or Queue for a schedule.
 type Ref struct {
 	Kind  model.Kind `json:"kind"`
 	Topic string     `json:"topic,omitzero"`
+	Queue string     `json:"queue,omitzero"`
 	Name  string     `json:"name"`
 }
 
 func (r Ref) String() string { return string(r.Kind) + " " + r.Path() }
 
 // Path returns the name as commands take it.
-func (r Ref) Path() string { return strings.TrimPrefix(r.Topic+"/"+r.Name, "/") }
+func (r Ref) Path() string {
+	if parent := r.parent(); r.Kind == model.ScheduleKind {
+		return string(parent.Kind) + "/" + parent.Name + "/" + r.Name
+	}
+	return strings.TrimPrefix(r.Topic+"/"+r.Name, "/")
+}
+
+// parent returns the queue or topic that r is a part of. It has no name if r is not a part.
+func (r Ref) parent() Ref {
+	if r.Queue != "" {
+		return queueRef(r.Queue)
+	}
+	return topicRef(r.Topic)
+}
+
+// part names a part of a queue or topic or, if r is zero, a resource that is not a part.
+func (r Ref) part(kind model.Kind, name string) Ref {
+	if r.Kind == model.QueueKind {
+		return Ref{Kind: kind, Queue: r.Name, Name: name}
+	}
+	return Ref{Kind: kind, Topic: r.Name, Name: name}
+}
+
+// partKinds lists what a queue and a topic can have.
+var partKinds = map[model.Kind][]model.Kind{
+	model.QueueKind: {model.ScheduleKind}, model.TopicKind: {model.SubscriptionKind, model.GroupKind, model.ScheduleKind},
+}
 
 func queueRef(name string) Ref { return Ref{Kind: model.QueueKind, Name: name} }
 func topicRef(name string) Ref { return Ref{Kind: model.TopicKind, Name: name} }
 
 // kinds are in the order in which they can be created.
-var kinds = []model.Kind{model.TemplateKind, model.QueueKind, model.TopicKind, model.SubscriptionKind, model.GroupKind}
+var kinds = []model.Kind{model.TemplateKind, model.QueueKind, model.TopicKind, model.SubscriptionKind, model.GroupKind, model.ScheduleKind}
 
 // sections are the keys under which the kinds are listed.
 var sections = map[model.Kind]string{
 	model.TemplateKind: "templates", model.QueueKind: "queues", model.TopicKind: "topics",
-	model.SubscriptionKind: "subscriptions", model.GroupKind: "groups",
+	model.SubscriptionKind: "subscriptions", model.GroupKind: "groups", model.ScheduleKind: "schedules",
 }
 
 // Topology is a set of resources, from a file or from a server.
@@ -59,7 +86,8 @@ type resource struct {
 
 func (t *Topology) sorted() []*resource {
 	return slices.SortedFunc(maps.Values(t.resources), func(a, b *resource) int {
-		return cmp.Or(cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)), cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Name, b.Name))
+		return cmp.Or(cmp.Compare(slices.Index(kinds, a.Kind), slices.Index(kinds, b.Kind)),
+			cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Queue, b.Queue), cmp.Compare(a.Name, b.Name))
 	})
 }
 

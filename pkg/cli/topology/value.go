@@ -55,6 +55,8 @@ func (p *parser) value(r *resource, d *setting.Declaration, node *yaml.Node) (an
 	switch {
 	case d.Kind == setting.Filter:
 		return p.filter(r, node)
+	case d.Kind == setting.Draft:
+		return p.draft(node)
 	case d.Kind == setting.Pairs:
 		return p.headers(r, node), nil
 	case d.Kind == setting.SecondsList && node.Kind == yaml.SequenceNode:

@@ -1,0 +1,62 @@
+package cli_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+)
+
+func TestHeldMessagesAreListedAndCancelled(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create jobs")
+	id := strings.TrimSpace(s.ok("send jobs renew --deliver-at 30d"))
+	assert.Contains(t, s.ok("held list queue/jobs"), id)
+	s.fails(2, "queue/NAME", "held list jobs")
+	s.fails(2, "neither a time", "send jobs x --deliver-at soon")
+	s.ok("held cancel queue/jobs", id)
+	assert.Empty(t, s.ok("held list queue/jobs"))
+	assert.Contains(t, s.feed("", "held cancel queue/jobs", id).err, "does not wait there")
+}
+
+func TestSchedulesAreManaged(t *testing.T) {
+	s := serve(t)
+	s.ok("topic create news")
+	made := s.ok("schedule create topic/news/daily --body digest --tag t --time-zone Asia/Jakarta --cron", "0 9 * * *")
+	assert.Equal(t, 6, strings.Count(made, "T09:00:00+07:00"), made)
+	assert.Contains(t, s.feed("", "schedule update topic/news/daily --cron", "0 0 30 2 *").err, "never fires")
+	s.fails(2, "--body too", "schedule update topic/news/daily --tag u")
+	s.fails(2, "queue/QUEUE/NAME", "schedule show news/daily")
+	s.ok("schedule update topic/news/daily --paused")
+	assert.Regexp(t, `topic/news/daily +0 9 \* \* \* +Asia/Jakarta +- +paused`, s.ok("schedule list"))
+	s.ok("schedule delete topic/news/daily --yes")
+	assert.Empty(t, s.ok("schedule list topic/news"))
+}
+
+func TestSchedulesComeBackFromAnExport(t *testing.T) {
+	s := serve(t)
+	s.ok("apply -f", s.file(`
+queues:
+  same:
+    schedules:
+      nightly: {cron: "0  2 * * *", message: "007"}
+topics:
+  same:
+    schedules:
+      nightly:
+        cron: "@daily"
+        timeZone: Europe/Rome
+        paused: true
+        message: {bodyBase64: /w==, Tag: t, priority: 2, properties: {n: 1}, attributes: {DirectMail: {Subject: hi}}}
+`))
+	assert.Contains(t, s.ok("schedule show queue/same/nightly --json"), `"message":{"body":"007"}`)
+	assert.Contains(t, s.ok("schedule show topic/same/nightly --json"), `"attributes":{"DirectMail":{"Subject":"hi"}}`)
+	exported := s.ok("export")
+	assert.Empty(t, s.ok("apply --json -f", s.file(exported)), exported)
+
+	assert.Contains(t, s.ok("apply -f", s.file(strings.Replace(exported, "007", "008", 1))), "~ schedule queue/same/nightly")
+	refused := s.feed("", "apply -f", s.file("queues:\n  q:\n    schedules:\n      s:\n        cron: 0 0 31 4 *\n        message: x\n"))
+	assert.Contains(t, refused.err, ":5: schedule queue/q/s: the cron expression")
+	s.ok("apply --prune --yes -f", s.file("queues: {same: }\ntopics: {same: }"))
+	assert.Empty(t, s.ok("schedule list"))
+}
