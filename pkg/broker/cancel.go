@@ -11,7 +11,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// Cancel withdraws delayed and held messages of a queue or topic, by the receipts that sending them returned.
+// Cancel withdraws delayed, held and half messages of a queue or topic, by the receipts that sending them returned.
 func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref model.Ref, receipts []string) ([]Result, error) {
 	to, err := b.dir.Destination(ctx, who, model.Produce, ref)
 	if err = cmp.Or(err, checkReceiptCount(receipts)); err != nil {

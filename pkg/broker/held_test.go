@@ -214,3 +214,30 @@ func TestHistoryShowsAHeldMessageAsWaiting(t *testing.T) {
 		}
 	})
 }
+
+func TestACommitThatWasInterruptedIsFinishedOnce(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *clockedWorld) {
+		w.topic(nil)
+		w.group("team", nil)
+		halves, err := w.Prepare(w.ctx, root, "news", []model.Draft{text("lost"), text("stored"), text("open")}, time.Hour)
+		require.NoError(t, err)
+		for i, stored := range []bool{false, true} {
+			w.store.onNextAppend(func(items []store.Item) error {
+				if stored {
+					assert.NoError(t, w.store.Store.Append(w.ctx, w.now(), items))
+				}
+				return errStoreDown
+			})
+			_, err = w.Commit(w.ctx, root, "news", []string{halves[i].Receipt})
+			require.ErrorIs(t, err, errStoreDown)
+			requireCode(t, model.StaleReceipt, w.withdraw(newsTopic, halves[i].Receipt))
+		}
+		assert.Equal(t, []string{"stored"}, w.collect(team, 1))
+		w.pass(2 * time.Minute)
+		w.eventually("only the open one is left", func() bool {
+			open, _, err := w.Inspector.Transactions(w.ctx, root, newsTopic, inspect.MessagePage{})
+			return err == nil && len(open) == 1
+		})
+		assert.Equal(t, []string{"lost"}, w.collect(team, 1))
+	})
+}

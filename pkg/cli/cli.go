@@ -40,20 +40,21 @@ type root struct {
 	Apply        applyCommand         `cmd:"" group:"Resources" help:"Make the server match a topology file."`
 	Export       exportCommand        `cmd:"" group:"Resources" help:"Print the server's topology file."`
 
-	Send        sendCommand        `cmd:"" group:"Messages" help:"Send messages to a queue."`
-	Publish     publishCommand     `cmd:"" group:"Messages" help:"Publish messages to a topic."`
-	Receive     receiveCommand     `cmd:"" group:"Messages" help:"Print messages of a queue or group, and delete them."`
-	Tail        tailCommand        `cmd:"" group:"Messages" help:"Print what is published to a topic, taking nothing from others."`
-	Trace       traceCommand       `cmd:"" group:"Messages" help:"Show what became of a published message, for each subscription."`
-	Listen      listenCommand      `cmd:"" group:"Messages" help:"Verify and print pushes on a local port."`
-	Peek        peekCommand        `cmd:"" group:"Messages" help:"List a backlog without leasing it."`
-	Held        heldCommands       `cmd:"" group:"Messages" help:"List and cancel messages that wait for their time."`
-	DeadLetters deadLettersCommand `cmd:"" group:"Messages" help:"List dead letters, and why each is one."`
-	Redrive     redriveCommand     `cmd:"" group:"Messages" help:"Deliver dead letters again."`
-	Replay      replayCommand      `cmd:"" group:"Messages" help:"Deliver a topic's past messages again."`
-	Retry       retryCommand       `cmd:"" group:"Messages" set:"name=TOPIC/SUBSCRIPTION." help:"Try a subscription's failed pushes again now."`
-	Purge       purgeCommand       `cmd:"" group:"Messages" help:"Delete a backlog, its dead letters, or single messages."`
-	Job         jobCommands        `cmd:"" group:"Messages" aliases:"jobs" help:"List and stop long replays, redrives and backfills."`
+	Send        sendCommand         `cmd:"" group:"Messages" help:"Send messages to a queue."`
+	Publish     publishCommand      `cmd:"" group:"Messages" help:"Publish messages to a topic."`
+	Receive     receiveCommand      `cmd:"" group:"Messages" help:"Print messages of a queue or group, and delete them."`
+	Tail        tailCommand         `cmd:"" group:"Messages" help:"Print what is published to a topic, taking nothing from others."`
+	Trace       traceCommand        `cmd:"" group:"Messages" help:"Show what became of a published message, for each subscription."`
+	Listen      listenCommand       `cmd:"" group:"Messages" help:"Verify and print pushes on a local port."`
+	Peek        peekCommand         `cmd:"" group:"Messages" help:"List a backlog without leasing it."`
+	Held        heldCommands        `cmd:"" group:"Messages" help:"List and cancel messages that wait for their time."`
+	Transaction transactionCommands `cmd:"" group:"Messages" aliases:"transactions" help:"List and end RocketMQ transactions."`
+	DeadLetters deadLettersCommand  `cmd:"" group:"Messages" help:"List dead letters, and why each is one."`
+	Redrive     redriveCommand      `cmd:"" group:"Messages" help:"Deliver dead letters again."`
+	Replay      replayCommand       `cmd:"" group:"Messages" help:"Deliver a topic's past messages again."`
+	Retry       retryCommand        `cmd:"" group:"Messages" set:"name=TOPIC/SUBSCRIPTION." help:"Try a subscription's failed pushes again now."`
+	Purge       purgeCommand        `cmd:"" group:"Messages" help:"Delete a backlog, its dead letters, or single messages."`
+	Job         jobCommands         `cmd:"" group:"Messages" aliases:"jobs" help:"List and stop long replays, redrives and backfills."`
 
 	Whoami     whoamiCommand     `cmd:"" help:"Show the key's account and role, and the certificate prefix."`
 	Completion completionCommand `cmd:"" help:"Print the lines that set up a shell's completion."`

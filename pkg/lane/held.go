@@ -30,15 +30,19 @@ const heldGrace = 30 * model.Day
 type Held struct{ *Lane }
 
 // HeldOfQueue opens the messages that wait for their time to be sent to a queue.
-func (k *Keeper) HeldOfQueue(q *model.Queue) Held { return k.held(&q.Meta, heldSalt, q.Retention) }
+func (k *Keeper) HeldOfQueue(q *model.Queue) Held {
+	return k.held(&q.Meta, heldSalt, max(q.Retention, heldGrace))
+}
 
 // HeldOfTopic opens the messages that wait for their time to be published to a topic.
-func (k *Keeper) HeldOfTopic(t *model.Topic) Held { return k.held(&t.Meta, heldSalt, t.Retention) }
+func (k *Keeper) HeldOfTopic(t *model.Topic) Held {
+	return k.held(&t.Meta, heldSalt, max(t.Retention, heldGrace))
+}
 
 func (k *Keeper) held(owner *model.Meta, salt model.ID, retention time.Duration) Held {
 	id := owner.ID.Derive(salt)
 	return Held{&Lane{keeper: k, ID: id, owner: owner, scope: id, Policy: Policy{
-		Retention: Retention{Length: max(retention, heldGrace)}, holds: true,
+		Retention: Retention{Length: retention}, holds: true,
 	}}}
 }
 
@@ -132,16 +136,16 @@ func (h Held) change(ctx context.Context, receipt string, decide func(*Entry) (*
 // Take returns, in order of ID, those of the entries that have not been cancelled since they were read.
 func (h Held) Take(ctx context.Context, entries []Entry) ([]Entry, error) {
 	damaged, entries := Split(entries, func(e *Entry) bool { return e.Damaged })
-	if _, err := h.GiveUp(ctx, damaged, damagedReason); err != nil {
+	if err := h.GiveUp(ctx, damaged, damagedReason); err != nil {
 		return nil, err
 	}
-	taken, err := h.restate(ctx, entries, func(state *store.State) { state.Token = movingToken })
+	taken, err := h.restate(ctx, entries, func(e *Entry) { e.Token = movingToken })
 	slices.SortFunc(taken, func(a, b Entry) int { return a.ID.Compare(b.ID) })
 	return taken, err
 }
 
-// GiveUp makes dead letters of entries, which stay in this lane until they expire. It returns how many.
-func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) (int, error) {
+// GiveUp makes dead letters of entries, which stay in this lane until they expire.
+func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) error {
 	changes := make([]store.Change, len(entries))
 	for i, e := range entries {
 		e.State = store.State{Due: e.Expires, Priority: asidePriority, Attempts: e.Attempts, Received: h.keeper.now(), Note: []byte(reason)}
@@ -153,14 +157,14 @@ func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) (int, 
 		h.keeper.metrics.Add(h.owner.Account, metric.DeadLettered, count)
 		h.keeper.log.WarnContext(ctx, "held messages became dead letters", h.logAttr(), "count", count, "reason", reason)
 	}
-	return count, err
+	return err
 }
 
 // restate edits the entries' states, and returns those that had not changed hands since they were read.
-func (h Held) restate(ctx context.Context, entries []Entry, edit func(*store.State)) (changed []Entry, err error) {
+func (h Held) restate(ctx context.Context, entries []Entry, edit func(*Entry)) (changed []Entry, err error) {
 	changes := make([]store.Change, len(entries))
 	for i, e := range entries {
-		edit(&e.State)
+		edit(&e)
 		changes[i] = store.Change{Ref: e.Ref, Token: entries[i].Token, State: e.State}
 	}
 	applied, err := h.Apply(ctx, changes)

@@ -29,11 +29,11 @@ func (l *Lane) Get(ctx context.Context, ref store.Ref) (*Entry, error) {
 	return nil, nil
 }
 
-// visible opens entries, less those that a lower retention hides. An expired push stays in sight
-// until it is a dead letter.
+// visible opens entries, less those that a lower retention hides or that were rolled back. An expired
+// push stays in sight until it is a dead letter.
 func (l *Lane) visible(stored []store.Entry) []Entry {
 	now := l.keeper.now()
-	return slices.DeleteFunc(l.open(stored), func(e Entry) bool { return !l.Pushed && e.expired(now) })
+	return slices.DeleteFunc(l.open(stored), func(e Entry) bool { return !l.Pushed && e.expired(now) || e.Token == rolledBackToken })
 }
 
 // Count sizes the lane.

@@ -42,6 +42,9 @@ const (
 	MaxRetention      = 365 * Day
 	MaxAttemptsLimit  = 1000
 
+	MaxTransaction = 4 * time.Hour // then a half message is a dead letter
+	MaxFirstCheck  = time.Hour
+
 	DeadLetterRetention = 7 * Day
 	MinHistoryRetention = 7 * Day
 	DeduplicationWindow = 5 * time.Minute

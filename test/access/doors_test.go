@@ -79,7 +79,7 @@ func (w *world) jsonBody(id, path string) string {
 		return `{"messages":[{"body":"x"}]}`
 	case verb == "ack", verb == "extend":
 		return `{"receipts":["` + w.leases[resource] + `"]}`
-	case verb == "cancel":
+	case verb == "cancel", verb == "commit":
 		return `{"receipts":["` + w.delays[resource] + `"]}`
 	case strings.HasPrefix(id, "put") && verb == "yearly":
 		return `{"cron":"0 0 29 2 *","timeZone":"Asia/Tokyo","message":{}}`

@@ -28,8 +28,8 @@ var rows = index(map[string]map[need]string{
 		anyKey:   "whoami listEvents getSigning listQueues listTopics listTemplates getTemplate listJobs",
 		anyAdmin: "stopJob",
 		inspect:  "getQueue getTopic listGroups getGroup listSubscriptions getSubscription listAttempts listPublished traceMessage listDeliveries",
-		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic",
-		consume: `listQueueHeld listTopicHeld
+		produce:  "sendToQueue cancelInQueue sendToTopic cancelInTopic commitInTopic",
+		consume: `listQueueHeld listTopicHeld listTransactions
 			receiveFromQueue ackInQueue extendInQueue listQueueMessages listQueueDeadLetters
 			receiveFromGroup ackInGroup extendInGroup listGroupMessages listGroupDeadLetters
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
@@ -51,9 +51,9 @@ var rows = index(map[string]map[need]string{
 		wholeAccount: "SetAccountAttributes",
 	},
 	"rocketmq": {
-		anyKey:  "Telemetry Heartbeat NotifyClientTermination EndTransaction PullMessage UpdateOffset GetOffset QueryOffset",
+		anyKey:  "Telemetry Heartbeat NotifyClientTermination PullMessage UpdateOffset GetOffset QueryOffset",
 		inspect: "QueryRoute",
-		produce: "SendMessage RecallMessage",
+		produce: "SendMessage RecallMessage EndTransaction",
 		consume: "QueryAssignment ReceiveMessage AckMessage ChangeInvisibleDuration ForwardMessageToDeadLetterQueue SyncLiteSubscription",
 	},
 	// Q, T, S and G stand for the paths of a queue, topic, subscription and group. A form's row is for GET and POST.
@@ -82,7 +82,7 @@ var (
 	anySubscriber = index(map[string]map[need]string{
 		"json":     {anyKey: "whoami listJobs stopJob"},
 		"mns":      {anyKey: "OpenService"},
-		"rocketmq": {anyKey: "Telemetry Heartbeat NotifyClientTermination EndTransaction PullMessage UpdateOffset GetOffset QueryOffset"},
+		"rocketmq": {anyKey: "Telemetry Heartbeat NotifyClientTermination PullMessage UpdateOffset GetOffset QueryOffset"},
 		"console":  {anyKey: "/ /search /jobs /jobs/stop /sign-out /subscriptions /new/subscription"},
 	})
 	ofOwnTopic = index(map[string]map[need]string{

@@ -22,12 +22,21 @@ func (r *rig) writeHeld(h *held) {
 	due := epoch.Add(10 * model.Day)
 	drafts := []model.Draft{{DeliverAt: due}, {ID: "kept", DeliverAt: due, Content: content}}
 	h.Held = must(r.Broker.Send(ctx, root, reminders.Name, drafts, broker.AllOrNone))(t)[0].Receipt
+	must(r.EnsureTopic(ctx, root, "ledger", model.NormalTopic))(t)
+	halves := must(r.Prepare(ctx, root, "ledger", []model.Draft{{ID: "open"}, {ID: "rolled back"}}, time.Hour))(t)
+	h.Open, h.RolledBack = halves[0].Receipt, halves[1].Receipt
+	require.NoError(t, must(r.Cancel(ctx, root, model.TopicRef("ledger"), []string{h.RolledBack}))(t)[0].Err)
 }
 
 func (r *rig) useHeld(h held) {
 	t, ctx := r.t, r.t.Context()
 	assert.Equal(t, scheduleSettings, must(r.Scheduler.Get(ctx, root, reminders, "monthly"))(t).ScheduleSettings)
 	require.NoError(t, must(r.Cancel(ctx, root, reminders, []string{h.Held}))(t)[0].Err)
+	if h.Open != "" {
+		results := must(r.Commit(ctx, root, "ledger", []string{h.Open, h.RolledBack}))(t)
+		assert.Equal(t, []model.Code{"", model.StaleReceipt}, []model.Code{model.CodeOf(results[0].Err), model.CodeOf(results[1].Err)})
+		assert.Equal(t, "open", must(r.Inspector.Story(ctx, root, "ledger", "open"))(t).ID)
+	}
 	r.elapsed.Store(int64(17 * model.Day))
 	r.workUntil("the held message and the tick are sent", func() bool { return len(r.browse(reminders)) == 2 })
 	var sent []string

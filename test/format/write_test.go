@@ -60,6 +60,9 @@ type held struct {
 	Posted string `json:"posted,omitempty"`
 	// Held is the receipt of a held message. Such a fixture has a second one, and a schedule.
 	Held string `json:"held,omitempty"`
+	// Open and RolledBack are the ids of two transactions.
+	Open       string `json:"open,omitempty"`
+	RolledBack string `json:"rolledBack,omitempty"`
 
 	// Subscriber is the id of a subscriber's key. A fixture that has one also has events.
 	Subscriber string `json:"subscriber,omitempty"`

@@ -16,6 +16,18 @@ func heldRoutes(path, kind string) []*route {
 	}
 }
 
+func transactionRoutes() []*route {
+	return []*route{
+		get(topicPath+"/transactions", "listTransactions", "List the half messages of RocketMQ transactions that have not ended",
+			listMessages((*inspect.Inspector).Transactions), messageQuery...),
+		post(topicPath+"/commit", "commitInTopic", "Publish half messages; cancel rolls them back", commit),
+	}
+}
+
+func commit(c *call, in *wire.Receipts) (wire.Results, error) {
+	return showResults(c.broker.Commit(c.Context(), c.who, c.ref().Name, in.Receipts))
+}
+
 func listMessages(
 	read func(*inspect.Inspector, context.Context, model.Caller, model.Ref, inspect.MessagePage) ([]model.Delivery, string, error),
 ) func(*call) (wire.Page[wire.Message], error) {

@@ -113,7 +113,7 @@ var (
 )
 
 func routes() []*route {
-	return slices.Concat(queueRoutes(), topicRoutes(), subscriptionRoutes(), historyRoutes(), groupRoutes(), jobRoutes(), accountRoutes(), eventRoutes())
+	return slices.Concat(queueRoutes(), topicRoutes(), transactionRoutes(), subscriptionRoutes(), historyRoutes(), groupRoutes(), jobRoutes(), accountRoutes(), eventRoutes())
 }
 
 func queueRoutes() []*route {

@@ -29,9 +29,6 @@ const (
 
 func toDraft(message *rmqpb.Message) (draft model.Draft, err error) {
 	system := message.GetSystemProperties()
-	if system.GetMessageType() == rmqpb.MessageType_TRANSACTION {
-		return draft, errTransaction
-	}
 	draft = model.Draft{ID: system.GetMessageId(), Content: model.Content{
 		Tag: system.GetTag(), OrderKey: system.GetMessageGroup(), LiteTopic: system.GetLiteTopic(),
 		// RocketMQ's lowest priority is 0 and higher numbers go first. In the core, 1 goes first.

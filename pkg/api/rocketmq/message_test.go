@@ -76,7 +76,7 @@ func TestBadMessagesAreRefusedWithTheProtocolsCode(t *testing.T) {
 			{rmqpb.Code_ILLEGAL_MESSAGE_GROUP, message("x", func(s *system) { s.MessageType = rmqpb.MessageType_FIFO })},
 			{rmqpb.Code_ILLEGAL_LITE_TOPIC, message("x", func(s *system) { s.LiteTopic = new("a b") })},
 			{rmqpb.Code_ILLEGAL_DELIVERY_TIME, message("x", func(s *system) { s.DeliveryTimestamp = timestamppb.New(time.Now().AddDate(0, 0, 366)) })},
-			{rmqpb.Code_NOT_IMPLEMENTED, message("x", func(s *system) { s.MessageType = rmqpb.MessageType_TRANSACTION })},
+			{rmqpb.Code_MESSAGE_PROPERTY_CONFLICT_WITH_TYPE, message("x", func(s *system) { s.MessageType = rmqpb.MessageType_TRANSACTION })},
 			{rmqpb.Code_MESSAGE_PROPERTIES_TOO_LARGE, message("x", func(s *system) { s.Keys = []string{strings.Repeat("k", model.MaxMetadataBytes)} })},
 			{rmqpb.Code_ILLEGAL_TOPIC, rocketmqtest.Message("another", []byte("x"))},
 		} {

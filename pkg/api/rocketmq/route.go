@@ -13,6 +13,7 @@ const brokerName = "kurir"
 // acceptedTypes is the same for every topic, since one that does not exist yet has no type.
 var acceptedTypes = []rmqpb.MessageType{
 	rmqpb.MessageType_NORMAL, rmqpb.MessageType_FIFO, rmqpb.MessageType_DELAY, rmqpb.MessageType_LITE, rmqpb.MessageType_PRIORITY,
+	rmqpb.MessageType_TRANSACTION,
 }
 
 func (c *call) queryRoute(ctx context.Context, request *rmqpb.QueryRouteRequest, response *rmqpb.QueryRouteResponse) error {
@@ -22,6 +23,8 @@ func (c *call) queryRoute(ctx context.Context, request *rmqpb.QueryRouteRequest,
 	}
 	response.MessageQueues = []*rmqpb.MessageQueue{queue}
 	c.consumers.find(c.client).noteRoute(c.topicPrefix() + request.GetTopic().GetName())
+	// A producer's settings name only the topics that it was built with.
+	c.noteProduced(request.GetTopic(), false)
 	return nil
 }
 

@@ -38,7 +38,7 @@ func RPCs() []RPC {
 		{Name: "ChangeInvisibleDuration", serve: handle((*call).changeInvisibleDuration)},
 		{Name: "ForwardMessageToDeadLetterQueue", serve: handle((*call).forwardToDeadLetters)},
 		{Name: "SyncLiteSubscription", serve: handle((*call).syncLiteSubscription)},
-		refuse[rmqpb.EndTransactionRequest, rmqpb.EndTransactionResponse]("EndTransaction", errTransaction),
+		{Name: "EndTransaction", serve: handle((*call).endTransaction)},
 		refuse[rmqpb.PullMessageRequest, rmqpb.PullMessageResponse]("PullMessage", errPull),
 		refuse[rmqpb.UpdateOffsetRequest, rmqpb.UpdateOffsetResponse]("UpdateOffset", errPull),
 		refuse[rmqpb.GetOffsetRequest, rmqpb.GetOffsetResponse]("GetOffset", errPull),
@@ -46,10 +46,7 @@ func RPCs() []RPC {
 	}
 }
 
-var (
-	errTransaction = refusal(rmqpb.Code_NOT_IMPLEMENTED, "kurir has no transactional messages")
-	errPull        = refusal(rmqpb.Code_NOT_IMPLEMENTED, "kurir has no pull consumers or queue offsets: use a simple or push consumer")
-)
+var errPull = refusal(rmqpb.Code_NOT_IMPLEMENTED, "kurir has no pull consumers or queue offsets: use a simple or push consumer")
 
 // service registers every method as a stream, which is the same on the wire. A unary handler would
 // get to check the key only after gRPC had read the whole request.

@@ -15,10 +15,10 @@ func (c *call) send(ctx context.Context, request *rmqpb.SendMessageRequest, resp
 	if err != nil {
 		return err
 	}
-	results, err := c.broker.Publish(ctx, c.who, topic, drafts, broker.AllOrNone)
+	results, err := c.store(ctx, topic, request.GetMessages(), drafts)
 	if model.CodeOf(err) == model.TopicNotFound {
 		if err = c.ensureTopic(ctx, model.Produce, topic, drafts[0].LiteTopic != ""); err == nil {
-			results, err = c.broker.Publish(ctx, c.who, topic, drafts, broker.AllOrNone)
+			results, err = c.store(ctx, topic, request.GetMessages(), drafts)
 		}
 	}
 	if err != nil {
@@ -27,7 +27,9 @@ func (c *call) send(ctx context.Context, request *rmqpb.SendMessageRequest, resp
 	response.Entries = make([]*rmqpb.SendResultEntry, len(results))
 	for i, sent := range results {
 		response.Entries[i] = &rmqpb.SendResultEntry{Status: statusOK, MessageId: sent.ID, Offset: sent.Offset}
-		if sent.Receipt != "" {
+		if isHalf(request.GetMessages()[i]) {
+			response.Entries[i].TransactionId = sent.Receipt
+		} else if sent.Receipt != "" {
 			// The answer to a recall names the message, which the receipt does not.
 			response.Entries[i].RecallHandle = sent.Receipt + "." + sent.ID
 		}

@@ -32,6 +32,7 @@ type Server struct {
 	host      *api.Host
 	grpc      *grpc.Server
 	consumers consumers
+	producers producers
 	// budgets holds a *budget for each account.
 	budgets sync.Map
 
@@ -51,6 +52,7 @@ func New(host *api.Host, config *tls.Config) (*Server, error) {
 	s.consumers = consumers{
 		host: host, stopping: s.stopping, limit: maxConsumers, byClient: map[client]*consumer{}, byAccount: map[string]int{},
 	}
+	s.producers = producers{host: host, byAccount: map[string]*accountProducers{}}
 	s.grpc = grpc.NewServer(
 		grpc.Creds(credentials),
 		grpc.ConnectionTimeout(handshakeTimeout),
@@ -89,4 +91,5 @@ func (s *Server) Shutdown(ctx context.Context) {
 	defer context.AfterFunc(ctx, s.grpc.Stop)()
 	s.grpc.GracefulStop()
 	s.consumers.watching.Wait()
+	s.producers.watching.Wait()
 }

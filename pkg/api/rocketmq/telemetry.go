@@ -32,8 +32,10 @@ const (
 // session is one Telemetry stream.
 type session struct {
 	*call
-	// consumer is nil for a producer.
+	// One of consumer and producer is set by the client's settings.
 	consumer *consumer
+	producer *producer
+	orphans  <-chan orphanCheck
 	answer   *rmqpb.TelemetryCommand
 	checks   *time.Ticker
 	repeat   <-chan time.Time
@@ -54,6 +56,9 @@ func (s *Server) telemetry(stream grpc.ServerStream) error {
 		if t.consumer != nil {
 			t.consumer.close(true)
 		}
+		if t.producer != nil {
+			s.producers.close(t.producer)
+		}
 	}()
 	ctx := stream.Context()
 	commands, ended := readCommands(stream)
@@ -63,6 +68,8 @@ func (s *Server) telemetry(stream grpc.ServerStream) error {
 			if settings := command.GetSettings(); settings != nil {
 				err = t.answerSettings(ctx, settings)
 			}
+		case check := <-t.orphans:
+			err = t.sendCheck(ctx, check)
 		case <-t.repeat:
 			err = t.sendAnswer(ctx)
 		case <-t.checks.C:
@@ -130,7 +137,7 @@ func (t *session) answerSettings(ctx context.Context, settings *rmqpb.Settings) 
 	t.answer = &rmqpb.TelemetryCommand{Status: statusOK, Command: &rmqpb.TelemetryCommand_Settings{Settings: settings}}
 	switch {
 	case settings.GetPublishing() != nil:
-		completeForProducer(settings)
+		t.admitProducer(settings)
 	case settings.GetSubscription() != nil:
 		if err := t.admitConsumer(ctx, settings); err != nil {
 			return err
@@ -139,6 +146,17 @@ func (t *session) answerSettings(ctx context.Context, settings *rmqpb.Settings) 
 		return refusal(rmqpb.Code_UNRECOGNIZED_CLIENT_TYPE, "the settings are neither a producer's nor a consumer's")
 	}
 	return t.sendAnswer(ctx)
+}
+
+func (t *session) admitProducer(settings *rmqpb.Settings) {
+	if t.producer == nil {
+		t.producer = t.producers.open(t.client)
+		t.orphans = t.producer.checks
+	}
+	for _, topic := range settings.GetPublishing().GetTopics() {
+		t.noteProduced(topic, false)
+	}
+	completeForProducer(settings)
 }
 
 func (t *session) admitConsumer(ctx context.Context, settings *rmqpb.Settings) (err error) {

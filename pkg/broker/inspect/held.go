@@ -22,6 +22,16 @@ func (in *Inspector) Held(ctx context.Context, who model.Caller, ref model.Ref, 
 	return in.browseHeld(ctx, to, in.dir.HeldOf(to), page)
 }
 
+// Transactions is Held for a topic's half messages, those that became dead letters last. Each one's
+// receipt commits it or rolls it back.
+func (in *Inspector) Transactions(ctx context.Context, who model.Caller, ref model.Ref, page MessagePage) ([]model.Delivery, string, error) {
+	topic, err := in.dir.Topic(ctx, who, model.Consume, ref.Name)
+	if err != nil {
+		return nil, "", err
+	}
+	return in.browseHeld(ctx, resource.Destination{Topic: topic}, in.dir.Lanes.HalvesOf(topic).Held, page)
+}
+
 func (in *Inspector) browseHeld(ctx context.Context, to resource.Destination, held lane.Held, page MessagePage) ([]model.Delivery, string, error) {
 	v := resource.ViewOfHeld(to, held)
 	deliveries, next, err := in.browse(ctx, &v, page)

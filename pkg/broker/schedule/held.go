@@ -23,11 +23,18 @@ func (s *Scheduler) Arm(ctx context.Context, to resource.Destination, first time
 	return s.dir.Agenda.Arm(ctx, s.early(first), newTask(heldTask, s.dir.HeldOf(to).ID, addressOf(to)))
 }
 
-// Cancel withdraws the message that a receipt is for, if the receipt is that of a held message.
+// Cancel withdraws the message that a receipt is for, if the receipt is that of a held or half message.
 func (s *Scheduler) Cancel(ctx context.Context, to resource.Destination, receipt string) (held bool, err error) {
 	timed := s.dir.HeldOf(to)
 	if held, err = timed.Issued(ctx, receipt); held {
 		return true, timed.Withdraw(ctx, receipt)
+	}
+	if err != nil || to.Topic == nil {
+		return false, err
+	}
+	halves := s.dir.Lanes.HalvesOf(to.Topic)
+	if held, err = halves.Issued(ctx, receipt); held {
+		return true, halves.RollBack(ctx, receipt)
 	}
 	return false, err
 }

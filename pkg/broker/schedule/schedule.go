@@ -44,16 +44,20 @@ func New(dir *resource.Directory, send Send) *Scheduler {
 
 // Handlers returns the handler of each kind of task that the Scheduler arms.
 func (s *Scheduler) Handlers() map[string]agenda.Handler {
-	return map[string]agenda.Handler{heldTask: s.sendHeld, tickTask: s.tick}
+	return map[string]agenda.Handler{heldTask: s.sendHeld, tickTask: s.tick, transactionTask: s.review}
 }
 
 // Forget frees all that waited for a queue or topic which has been deleted.
 func (s *Scheduler) Forget(ctx context.Context, to resource.Destination) error {
-	held := s.dir.HeldOf(to)
-	return cmp.Or(
-		s.forgetSchedules(ctx, to),
-		s.dir.Lanes.Drop(ctx, held.ID), s.dir.Agenda.Dismiss(ctx, newTask(heldTask, held.ID, addressOf(to))),
-	)
+	tasks := []agenda.Task{newTask(heldTask, s.dir.HeldOf(to).ID, addressOf(to))}
+	if to.Topic != nil {
+		tasks = append(tasks, s.reviewTask(to.Topic))
+	}
+	err := s.forgetSchedules(ctx, to)
+	for _, task := range tasks {
+		err = cmp.Or(err, s.dir.Lanes.Drop(ctx, task.ID))
+	}
+	return cmp.Or(err, s.dir.Agenda.Dismiss(ctx, tasks...))
 }
 
 // address is the spec of a task. The JSON tags are the stored format.

@@ -146,6 +146,7 @@ func probes(topicName, groupName string) map[string]proto.Message {
 		}},
 		"SendMessage":                     &rmqpb.SendMessageRequest{Messages: []*rmqpb.Message{Message(topicName, []byte("probe"))}},
 		"RecallMessage":                   &rmqpb.RecallMessageRequest{Topic: topic, RecallHandle: "none"},
+		"EndTransaction":                  &rmqpb.EndTransactionRequest{Topic: topic, TransactionId: "none", Resolution: rmqpb.TransactionResolution_COMMIT},
 		"ReceiveMessage":                  Poll(topicName, groupName, 1, 0),
 		"AckMessage":                      Acks(groupName, Message(topicName, nil)),
 		"ChangeInvisibleDuration":         &rmqpb.ChangeInvisibleDurationRequest{Topic: topic, Group: group, ReceiptHandle: "none"},

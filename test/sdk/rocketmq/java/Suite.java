@@ -24,6 +24,7 @@ public class Suite extends Harness {
     run(Map.ofEntries(
         entry("fields", Suite::fields),
         entry("refusals", Suite::refusals),
+        entry("transactions", Suite::transactions),
         entry("delayAndRecall", Suite::delayAndRecall),
         entry("invisibleTime", Suite::invisibleTime),
         entry("filters", Suite::filters),
@@ -58,9 +59,25 @@ public class Suite extends Harness {
   static void refusals(String name) throws Exception {
     failsWith("secret is wrong",
         () -> CLIENTS.newProducerBuilder().setClientConfiguration(configuration("wrong").build()).setTopics(name).build());
+  }
+
+  static void transactions(String name) throws Exception {
+    var consumer = simple(name, name, SUB_ALL);
     var sender = CLIENTS.newProducerBuilder().setClientConfiguration(CONFIG).setTopics(name)
-        .setTransactionChecker(message -> TransactionResolution.COMMIT).build();
-    failsWith("no transactional messages", () -> sender.send(message(name, "x").build(), sender.beginTransaction()));
+        .setTransactionChecker(half -> body(half).contains("kept") ? TransactionResolution.COMMIT : TransactionResolution.ROLLBACK).build();
+    var rolledBack = sender.beginTransaction();
+    sender.send(message(name, "rolled back").build(), rolledBack);
+    rolledBack.rollback();
+    var committed = sender.beginTransaction();
+    var sent = sender.send(message(name, "kept").build(), committed);
+    committed.commit();
+    equal(take(consumer).getMessageId(), sent.getMessageId());
+    for (String orphan : List.of("dropped orphan", "kept orphan")) {
+      sender.send(message(name, orphan).build(), sender.beginTransaction());
+    }
+    equal(body(take(consumer)), "kept orphan");
+    until("the transactions to end", () -> api("GET", "/topics/" + name + "/transactions", "").contains("\"items\":[]"));
+    drained(name, name);
   }
 
   static void delayAndRecall(String name) throws Exception {

@@ -58,9 +58,22 @@ const sending = {
     await drained(name, name);
   },
 
-  async transaction(name) {
-    const sender = await producer(name, { checker: { check: () => 1 } });
-    await assert.rejects(sender.send({ topic: name, body: Buffer.from("x") }, sender.beginTransaction()), /50100.*no transactional/);
+  async transactions(name) {
+    const [COMMIT, ROLLBACK] = [1, 2];
+    const consumer = await simple(name, name);
+    const sender = await producer(name, { checker: { check: async ({ body }) => (body.includes("kept") ? COMMIT : ROLLBACK) } });
+    const begin = async (body) => {
+      const transaction = sender.beginTransaction();
+      await sender.send({ topic: name, body: Buffer.from(body) }, transaction);
+      return transaction;
+    };
+    await (await begin("rolled back")).rollback();
+    await (await begin("kept")).commit();
+    assert.deepEqual(bodies(await take(consumer, 1)), ["kept"]);
+    await Promise.all([begin("dropped orphan"), begin("kept orphan")]);
+    assert.deepEqual(bodies(await take(consumer, 1)), ["kept orphan"]);
+    await until("the transactions to end", async () => (await api("GET", `/topics/${name}/transactions`)).items.length === 0);
+    await drained(name, name);
   },
 
   async wrongSecret(name) {
@@ -226,7 +239,19 @@ const otherDoors = {
   },
 };
 
+async function transactionOverAKill(name) {
+  const consumer = await simple(name, name);
+  const sender = await producer(name, { checker: { check: async () => 0 } });
+  const transaction = sender.beginTransaction();
+  await sender.send({ topic: name, body: Buffer.from("open") }, transaction);
+  return async () => {
+    await transaction.commit();
+    assert.deepEqual(bodies(await take(consumer, 1)), ["open"]);
+  };
+}
+
 async function restarts(name) {
+  const commit = await transactionOverAKill(`${name}Transaction`);
   const liteName = `${name}Lite`;
   const [puller, pushed, selective] = await Promise.all([simple(name, "simple"), push(name, "push"), lite(liteName, "lite")]);
   const [sender, liteSender] = await Promise.all([producer(name), producer(liteName)]);
@@ -244,6 +269,7 @@ async function restarts(name) {
     assert.deepEqual(bodies(await take(puller, 1)), [how]);
     await until("the push consumers", () => [pushed, selective].every((consumer) => bodies(consumer.seen).includes(how)));
   }
+  await commit();
 }
 
 await run({ ...sending, ...receiving, ...liteTopics, ...otherDoors });

@@ -21,7 +21,7 @@ from harness import (
     take,
     until,
 )
-from rocketmq import FilterExpression, LiteSimpleConsumer
+from rocketmq import FilterExpression, LiteSimpleConsumer, Message, Producer, TransactionChecker, TransactionResolution
 from rocketmq.grpc_protocol import FilterType
 
 NUMBERS = [str(n) for n in range(5)]
@@ -37,6 +37,30 @@ def fields(name):
     equal("40013" in failure(lambda: consumer.ack(got)), True)
     consumer.shutdown()
     sender.client.shutdown()
+
+
+class Checker(TransactionChecker):
+    def check(self, message):
+        return TransactionResolution.COMMIT if b"kept" in message.body else TransactionResolution.ROLLBACK
+
+
+def transactions(name):
+    consumer, sender = simple(name, name), start(Producer(CONFIG, (name,), Checker()))
+
+    def begin(body):
+        message, transaction = Message(), sender.begin_transaction()
+        message.topic, message.body = name, body
+        sender.send(message, transaction)
+        return transaction
+
+    begin(b"rolled back").rollback()
+    begin(b"kept").commit()
+    equal(bodies(take(consumer, 1)), ["kept"])
+    begin(b"dropped orphan")
+    begin(b"kept orphan")
+    equal(bodies(take(consumer, 1)), ["kept orphan"])
+    until("the transactions to end", lambda: api("GET", f"/topics/{name}/transactions")["items"] == [])
+    drained(name, name)
 
 
 def delay_and_recall(name):
@@ -134,7 +158,15 @@ def restarts(name):
 
 
 run(
-    fields, delay_and_recall, invisible_time, filters, push_keeps_order, push_retries, fifo_push_retries, lite_consumers
+    fields,
+    transactions,
+    delay_and_recall,
+    invisible_time,
+    filters,
+    push_keeps_order,
+    push_retries,
+    fifo_push_retries,
+    lite_consumers,
 )
 run(restarts)
 say("done")
