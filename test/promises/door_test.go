@@ -56,10 +56,7 @@ func seconds(d time.Duration) int64 { return int64(d / time.Second) }
 type jsonDoor struct{ *client.Client }
 
 func (d jsonDoor) send(ctx context.Context, to resource, drafts []draft) (ids []string, err error) {
-	sender := d.Queue(to.queue).Sender
-	if to.topic != "" {
-		sender = d.Topic(to.topic).Sender
-	}
+	sender := senderOf(d.Client, to)
 	var batch []wire.Draft
 	for _, m := range drafts {
 		one := wire.Draft{Body: m.body, OrderKey: m.key, Tag: m.tag, Priority: m.priority, DeduplicationID: m.deduplicationID, DelaySeconds: new(seconds(m.delay))}

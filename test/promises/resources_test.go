@@ -85,6 +85,7 @@ func (r *run) createResources() {
 			return put(ctx, c.Topic(events.topic).Subscription("copy").Resource, wire.SubscriptionSettings{Type: new("queue"), Endpoint: &copies.queue})
 		})
 	}
+	w.startTicking()
 	w.subscribeInTraffic("first")
 	w.subscribeInTraffic("second")
 	require.False(r.t, r.t.Failed())

@@ -63,6 +63,8 @@ type run struct {
 	grpc     bool
 	keys     map[string]mnssign.Key
 	endpoint *httptest.Server
+	// ticking is when the schedule surely existed.
+	ticking time.Time
 
 	// faults ends with the scenario. The operators then finish what they have begun.
 	faults            context.Context
@@ -234,7 +236,7 @@ func (r *run) drain() {
 		if len(r.historyOf(func(place string) bool { return !isOperated(place) }).Missing()) == 0 {
 			return true
 		}
-		if w.holdsPushes() {
+		if w.holdsPushes() || w.holdsForLater() {
 			held = time.Now()
 		}
 		return time.Since(held) > lostAfter
@@ -247,6 +249,7 @@ func (r *run) finish() {
 	r.endFaults()
 	r.drain()
 	r.operators.Wait()
+	r.recordTicks()
 	r.stop()
 	r.clients.Wait()
 	r.judge()
@@ -268,7 +271,7 @@ func (r *run) judge() {
 func (r *run) history() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Places: maps.Clone(r.seen.Places), Events: r.seen.Events, Late: r.clocks.since(time.Now()).Late}
+	return history.History{Places: maps.Clone(r.seen.Places), Events: r.seen.Events, Timetables: r.seen.Timetables, Late: r.clocks.since(time.Now()).Late}
 }
 
 // historyOf returns what was seen at some places.

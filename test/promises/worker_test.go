@@ -100,6 +100,11 @@ func nameOf(body string) string {
 }
 
 func (w *worker) produce() {
+	if w.oneIn(5) {
+		w.hold()
+	} else if w.grpc && w.oneIn(5) {
+		w.transact()
+	}
 	account, to := w.pickAccount(), pick(w, sources...)
 	via, size := w.pickDoor(to), 1
 	if via != viaMNS && w.oneIn(2) {

@@ -7,27 +7,32 @@ import (
 
 // The checks.
 const (
-	AtLeastOnce   = "at least once"
-	StaysDeleted  = "stays deleted"
-	OneHolder     = "one holder"
-	OneID         = "one id"
-	NotEarly      = "not before its delay"
-	NotLate       = "not after its retention"
-	InOrder       = "order within a key"
-	Configuration = "read your configuration"
-	Isolation     = "isolation"
-	OnlyNamed     = "only named Lite topics"
-	OnlyPassed    = "only what the filter passes"
-	Replayed      = "a replay delivers"
-	NoExtraCopy   = "no extra copy"
-	RedriveOrder  = "order after a redrive"
-	StaysPurged   = "stays purged"
+	AtLeastOnce    = "at least once"
+	StaysDeleted   = "stays deleted"
+	OneHolder      = "one holder"
+	OneID          = "one id"
+	NotEarly       = "not before its delay"
+	NotLate        = "not after its retention"
+	InOrder        = "order within a key"
+	Configuration  = "read your configuration"
+	Isolation      = "isolation"
+	OnlyNamed      = "only named Lite topics"
+	OnlyPassed     = "only what the filter passes"
+	Replayed       = "a replay delivers"
+	NoExtraCopy    = "no extra copy"
+	RedriveOrder   = "order after a redrive"
+	StaysPurged    = "stays purged"
+	StaysCancelled = "stays cancelled"
+	OnePerTick     = "one for each tick"
 )
 
 // Check returns every violation in a history that has come to rest.
 func (h History) Check() []Violation {
 	x := h.index()
 	found := x.missing()
+	for _, timetable := range h.Timetables {
+		found = append(found, timetable.check()...)
+	}
 	for _, m := range x.messages {
 		found = append(found, m.checkID()...)
 		for _, place := range slices.Sorted(maps.Keys(m.at)) {
@@ -94,7 +99,7 @@ func (x *index) checkDelivery(m *message, e *Event) (found []Violation) {
 	if x.expired(m, e) {
 		found = append(found, m.violates(NotLate, "came out at "+e.Place+" after it had expired", x.done(Retain, e.Place)...))
 	}
-	return slices.Concat(found, x.checkDeleted(m, e), x.checkPurges(m, e), x.checkWanted(m, e), x.checkConfiguration(m, e),
+	return slices.Concat(found, m.checkHold(e), x.checkDeleted(m, e), x.checkPurges(m, e), x.checkWanted(m, e), x.checkConfiguration(m, e),
 		x.checkOrder(m, e), x.checkRedriveOrder(m, e))
 }
 

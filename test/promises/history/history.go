@@ -34,6 +34,9 @@ const (
 	Ack     Kind = "ack"
 	Extend  Kind = "extend"
 	Push    Kind = "push"
+	// Cancel withdraws a held message, or rolls a half message back.
+	Cancel Kind = "cancel"
+	Commit Kind = "commit"
 )
 
 // Outcome is what the caller was told or, for a push, what the endpoint answered.
@@ -70,9 +73,11 @@ type Event struct {
 	Wants string
 	// Unfinished says that a Replay or Redrive went on after its call.
 	Unfinished bool
+	// Half says that a Send needs a Commit.
+	Half bool
 	// Call is shared by the events of one batch, which are recorded in its order.
 	Call int
-	// For is the delay of a Send, or the length of the lease that a Receive or Extend asked for.
+	// For is the delay or the hold of a Send, or the length of the lease that a Receive or Extend asked for.
 	For     time.Duration
 	Attempt int
 	// Used is the receipt that was given to the call, and Issued the one that it returned.
@@ -97,8 +102,9 @@ type Place struct {
 
 // History is all that was seen in one run.
 type History struct {
-	Places map[string]Place
-	Events []Event
+	Places     map[string]Place
+	Events     []Event
+	Timetables []Timetable
 	// Late is the most that any server's clock had shown when the history was taken, if no event says so.
 	Late time.Time
 }
@@ -134,6 +140,7 @@ func (e *Event) String() string {
 	add(e.Tag != "", "tag=%s", e.Tag)
 	add(e.Wants != "", "wants=%s", e.Wants)
 	add(e.Unfinished, "unfinished")
+	add(e.Half, "half")
 	add(e.For != 0, "for=%s", e.For)
 	add(e.Attempt != 0, "attempt=%d", e.Attempt)
 	add(e.Used != "", "used=%s", e.Used[max(0, len(e.Used)-6):])

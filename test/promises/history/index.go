@@ -65,6 +65,9 @@ func (h History) index() *index {
 
 func (x *index) add(m *message, e *Event) {
 	m.events = append(m.events, e)
+	if e.Kind == Cancel || e.Kind == Commit {
+		return
+	}
 	if e.Kind != Send {
 		m.at[e.Place] = append(m.at[e.Place], e)
 		return
@@ -90,7 +93,7 @@ func (m *message) sentBefore(other *message) bool {
 // bound reports whether the place must get the message. One that is ever removed need not.
 func (x *index) bound(m *message, place string) bool {
 	opened := x.opened[place]
-	return m.stored != nil && x.places[place].Source == m.first.Place && x.places[place].DeadLettersOf == "" &&
+	return m.stored != nil && m.released() && x.places[place].Source == m.first.Place && x.places[place].DeadLettersOf == "" &&
 		opened != nil && opened.precedes(m.first) && len(x.done(Remove, place)) == 0 && !x.mayPurge(place, m.first) && x.passes(m, place)
 }
 
