@@ -29,6 +29,7 @@ require (
 	github.com/go-json-experiment/json v1.27.2
 	github.com/google/btree v1.1.3
 	github.com/joho/godotenv v1.5.1
+	github.com/netresearch/go-cron v0.15.1
 	github.com/prometheus/client_golang v1.16.0
 	github.com/prometheus/procfs v0.10.1
 	github.com/rogpeppe/go-internal v1.14.1
@@ -52,8 +53,6 @@ require (
 	maragu.dev/gomponents v1.4.0
 	pgregory.net/rapid v1.3.0
 )
-
-require github.com/netresearch/go-cron v0.15.1
 
 require (
 	github.com/DataDog/zstd v1.5.7 // indirect

@@ -69,7 +69,9 @@ func newRig(t *testing.T, s store.Store) *rig {
 // rootAccount starts as a host does.
 func (r *rig) rootAccount(wanted string) string {
 	settings := must(app.SettingsFrom(map[string]string{"KURIR_ACCOUNT_ID": wanted}))(r.t)
-	return must(app.New(r.t.Context(), app.Config{Settings: settings, Store: r.store, Metrics: metric.Discard{}, Keyless: true}))(r.t).Account
+	// A call at the real time would let the store's janitor free all that the fixture holds.
+	config := app.Config{Settings: settings, Store: r.store, Metrics: metric.Discard{}, Keyless: true, Now: func() time.Time { return epoch }}
+	return must(app.New(r.t.Context(), config))(r.t).Account
 }
 
 func (r *rig) ServeHTTP(w http.ResponseWriter, request *http.Request) {

@@ -24,7 +24,7 @@ func (d door) furnish() {
 }
 
 var names = strings.NewReplacer(
-	"{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{consumer}", "c", "{key}", "k", "{code}", "otp")
+	"{schedule}", "daily", "{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{consumer}", "c", "{key}", "k", "{code}", "otp")
 
 func lineFor(route rest.Route) string {
 	return route.Method + " " + strings.TrimPrefix(names.Replace(route.Path), rest.Prefix)
@@ -38,8 +38,12 @@ func bodyFor(route rest.Route) string {
 		return `{"messages":[{"bodyBase64":"/w==","liteTopic":"l"}]}`
 	case id == "putConsumer", id == "receiveFromGroup":
 		return `{"liteTopics":["l"]}`
-	case strings.HasPrefix(id, "ack"), strings.HasPrefix(id, "extend"), strings.HasPrefix(id, "cancel"):
+	case strings.HasPrefix(id, "ack"), strings.HasPrefix(id, "extend"), strings.HasPrefix(id, "cancel"), id == "commitInTopic":
 		return `{"receipts":["junk"]}`
+	case id == "putQueueSchedule":
+		return `{"cron":"@daily","message":{"body":"x"}}`
+	case id == "putTopicSchedule":
+		return `{"cron":"@daily","message":{"liteTopic":"l"}}`
 	case strings.HasPrefix(id, "replay"):
 		return `{"liteTopic":"l"}`
 	default:

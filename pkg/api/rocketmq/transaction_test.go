@@ -70,7 +70,7 @@ func TestATransactionEndsOnceAndOneWay(t *testing.T) {
 func TestAnOrphanIsPutToAProducerThatMaySendToItsTopic(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.group(topic, model.NormalTopic, nil)
-		barred := w.dial(w.key(model.Caller{Role: model.Consumer})).produce()
+		barred := w.dial(w.key(model.Caller{KeyID: "reader", Role: model.Consumer})).produce()
 		w.client("gone").prepare("orphan", func(s *system) { s.OrphanedTransactionRecoveryDuration = durationpb.New(2 * time.Minute) })
 		heir := w.dial(rocketmqtest.Identity{ClientID: "heir"})
 		checks := heir.produce()
