@@ -79,7 +79,7 @@ func TestAnOrphanIsPutToAProducerThatMaySendToItsTopic(t *testing.T) {
 		pass(65 * time.Second)
 		require.Len(t, checks, 1)
 		assert.Equal(t, "orphan", string((<-checks).GetMessage().GetBody()))
-		pass(5 * time.Minute)
+		pass(2 * time.Minute)
 		require.Len(t, checks, 1, "one that is not answered is asked again")
 		requireCode(t, rmqpb.Code_OK, heir.end((<-checks).GetTransactionId(), commit))
 		assert.Equal(t, []string{"orphan"}, bodies(heir.receive(poll())))
