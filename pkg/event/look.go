@@ -97,7 +97,7 @@ func (e *Events) decide(ctx context.Context, read *watch) (*watch, error) {
 	}
 	f := finding{now: e.dir.Now()}
 	f.looked = read.lookDue(f.now)
-	src, err := e.dir.Open(ctx, adminOf(read.Account), model.Inspect, read.Ref)
+	src, err := e.open(ctx, read)
 	if err == nil {
 		f.src = &src
 	}
@@ -127,6 +127,15 @@ func (e *Events) decide(ctx context.Context, read *watch) (*watch, error) {
 		err = put(ctx, e.dir.Catalog.Losses, src.Meta.ID.String(), catalog.SoleRecord, loss)
 	}
 	return w, err
+}
+
+// open returns what a watch is on. A topic has one only for the dead letters among its held messages.
+func (e *Events) open(ctx context.Context, w *watch) (resource.Source, error) {
+	if w.Ref.Kind != model.TopicKind {
+		return e.dir.Open(ctx, adminOf(w.Account), model.Inspect, w.Ref)
+	}
+	topic, err := e.dir.Topic(ctx, adminOf(w.Account), model.Inspect, w.Ref.Name)
+	return resource.Source{Ref: w.Ref, Topic: topic}, err
 }
 
 func adminOf(account string) model.Caller { return model.Caller{Account: account, Role: model.Admin} }

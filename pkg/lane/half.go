@@ -29,7 +29,7 @@ type Halves struct{ Held }
 
 // HalvesOf opens a topic's half messages.
 func (k *Keeper) HalvesOf(t *model.Topic) Halves {
-	return Halves{k.held(&t.Meta, halfSalt, model.MaxTransaction+model.DeadLetterRetention)}
+	return Halves{k.held(t.Ref(), &t.Meta, halfSalt, model.MaxTransaction+model.DeadLetterRetention)}
 }
 
 // Commit takes the message that a receipt is for, and returns it with the time of its first commit as

@@ -27,21 +27,24 @@ const heldGrace = 30 * model.Day
 //
 // Nothing in it is leased. An entry is taken, which no cancel can undo, then sent in a way that is
 // safe to repeat, then deleted. So after a crash the next worker goes on at once, and in order.
-type Held struct{ *Lane }
+type Held struct {
+	*Lane
+	of model.Ref
+}
 
 // HeldOfQueue opens the messages that wait for their time to be sent to a queue.
 func (k *Keeper) HeldOfQueue(q *model.Queue) Held {
-	return k.held(&q.Meta, heldSalt, max(q.Retention, heldGrace))
+	return k.held(q.Ref(), &q.Meta, heldSalt, max(q.Retention, heldGrace))
 }
 
 // HeldOfTopic opens the messages that wait for their time to be published to a topic.
 func (k *Keeper) HeldOfTopic(t *model.Topic) Held {
-	return k.held(&t.Meta, heldSalt, max(t.Retention, heldGrace))
+	return k.held(t.Ref(), &t.Meta, heldSalt, max(t.Retention, heldGrace))
 }
 
-func (k *Keeper) held(owner *model.Meta, salt model.ID, retention time.Duration) Held {
+func (k *Keeper) held(of model.Ref, owner *model.Meta, salt model.ID, retention time.Duration) Held {
 	id := owner.ID.Derive(salt)
-	return Held{&Lane{keeper: k, ID: id, owner: owner, scope: id, Policy: Policy{
+	return Held{of: of, Lane: &Lane{keeper: k, ID: id, owner: owner, scope: id, Policy: Policy{
 		Retention: Retention{Length: retention}, holds: true,
 	}}}
 }
@@ -156,6 +159,9 @@ func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) error 
 	if count > 0 {
 		h.keeper.metrics.Add(h.owner.Account, metric.DeadLettered, count)
 		h.keeper.log.WarnContext(ctx, "held messages became dead letters", h.logAttr(), "count", count, "reason", reason)
+		if h.keeper.OnDeadLetters != nil {
+			h.keeper.OnDeadLetters(ctx, DeadLetters{Account: h.owner.Account, From: h.of, Count: count, Reason: reason})
+		}
 	}
 	return err
 }

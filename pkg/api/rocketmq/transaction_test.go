@@ -11,6 +11,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rmqpb"
 	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rocketmqtest"
+	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
@@ -100,6 +101,10 @@ func TestAnOrphanThatNobodyEndsIsADeadLetterWhichCanStillBeCommitted(t *testing.
 		dead := w.transactions()[0]
 		require.NotNil(t, dead.Origin)
 		assert.Contains(t, dead.Origin.Reason, "neither committed nor rolled back")
+		events, _, err := w.Broker.Events.Recent(t.Context(), root, broker.Page{})
+		require.NoError(t, err)
+		require.Len(t, events, 1)
+		assert.Equal(t, []any{model.DeadLettersAdded, model.TopicRef(topic)}, []any{events[0].Type, events[0].Resource})
 		assert.Empty(t, c.receive(poll()))
 		requireCode(t, rmqpb.Code_OK, c.end(dead.Receipt, commit))
 		assert.Equal(t, []string{"orphan"}, bodies(c.receive(poll())))
