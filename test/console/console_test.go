@@ -95,7 +95,7 @@ func findAndMendAFailure(b *browser, tg *target.Target) {
 	assert.Contains(t, backlog, "<i>="+hostile("property"))
 	b.click("Its attempts")
 	story := b.await("/search?q="+strings.ToLower(id), hostile("answer"))
-	for _, shown := range []string{hostile("body"), hostile("sender"), address, "Retrying"} {
+	for _, shown := range []string{hostile("body"), hostile("sender"), endpoint.URL + "/?****", "Retrying"} {
 		assert.Contains(t, story, shown)
 	}
 	b.await("/search?q="+url.QueryEscape(hostile("sender")), id)
