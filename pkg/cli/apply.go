@@ -126,8 +126,9 @@ func (c *applyCommand) apply(ctx context.Context, streams Streams, api *client.C
 }
 
 type exportCommand struct {
-	Prefix     string `help:"Only the queues, topics and templates whose names start with this."`
-	Connection `group:"Connection"`
+	Prefix      string `help:"Only the queues, topics and templates whose names start with this."`
+	ShowQueries bool   `help:"Write the queries of endpoints as they are, though they may hold tokens."`
+	Connection  `group:"Connection"`
 }
 
 func (c *exportCommand) Run(ctx context.Context, streams Streams) error {
@@ -136,7 +137,11 @@ func (c *exportCommand) Run(ctx context.Context, streams Streams) error {
 		return err
 	}
 	out := bufio.NewWriter(streams.Out)
-	if err := topology.Export(ctx, api, c.Prefix, out); err != nil {
+	export := topology.Export
+	if c.ShowQueries {
+		export = topology.ExportWithQueries
+	}
+	if err := export(ctx, api, c.Prefix, out); err != nil {
 		return err
 	}
 	return out.Flush()

@@ -56,6 +56,9 @@ type root struct {
 	Purge       purgeCommand        `cmd:"" group:"Messages" help:"Delete a backlog, its dead letters, or single messages."`
 	Job         jobCommands         `cmd:"" group:"Messages" aliases:"jobs" help:"List and stop long replays, redrives and backfills."`
 
+	Move   moveCommand    `cmd:"" group:"Moving" help:"Move a queue's messages to another queue, on this server or another."`
+	Import importCommands `cmd:"" group:"Moving" help:"Copy resources and messages from another service."`
+
 	Whoami     whoamiCommand     `cmd:"" help:"Show the key's account and role, and the certificate prefix."`
 	Completion completionCommand `cmd:"" help:"Print the lines that set up a shell's completion."`
 	Version    versionCommand    `cmd:"" help:"Print the version."`

@@ -26,8 +26,8 @@ type shell struct {
 	url string
 }
 
-// serve also points the environment at the server, so tests that use it are not parallel.
-func serve(t *testing.T, variables ...string) shell {
+// startServer returns the URL of a new server.
+func startServer(t testing.TB, variables ...string) string {
 	settings := map[string]string{"KURIR_ACCESS_KEY_ID": "testid", "KURIR_ACCESS_KEY_SECRET": "testsecret", "KURIR_ALLOW_ENDPOINTS": "127.0.0.1"}
 	for _, variable := range variables {
 		name, value, _ := strings.Cut(variable, "=")
@@ -38,15 +38,21 @@ func serve(t *testing.T, variables ...string) shell {
 	running, err := server.Start(t.Context(), server.Config{Listen: "127.0.0.1:0", Data: t.TempDir(), Settings: parsed}, slog.New(slog.DiscardHandler))
 	require.NoError(t, err)
 	t.Cleanup(func() { require.NoError(t, running.Close()) })
+	return running.URL
+}
+
+// serve also points the environment at the server, so tests that use it are not parallel.
+func serve(t *testing.T, variables ...string) shell {
+	url := startServer(t, variables...)
 	for _, variable := range os.Environ() {
 		if name, _, _ := strings.Cut(variable, "="); strings.HasPrefix(name, "KURIR_") {
 			t.Setenv(name, "")
 		}
 	}
-	t.Setenv("KURIR_ENDPOINT", running.URL)
+	t.Setenv("KURIR_ENDPOINT", url)
 	t.Setenv("KURIR_ACCESS_KEY_ID", "testid")
 	t.Setenv("KURIR_ACCESS_KEY_SECRET", "testsecret")
-	return shell{t, running.URL}
+	return shell{t, url}
 }
 
 type outcome struct {

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"os/exec"
 	"slices"
 	"strings"
 
@@ -22,12 +23,14 @@ const followWait = 20
 
 type receiveCommand struct {
 	Name       string        `arg:"" help:"QUEUE or TOPIC/GROUP."`
+	Command    []string      `arg:"" optional:"" passthrough:"partial" sep:"none" help:"After --, a program to run for each message, with the body as its standard input. Exit code 0 deletes the message."`
 	Count      int           `short:"n" xor:"amount" placeholder:"1" help:"The most messages to take."`
 	All        bool          `xor:"amount,keep" help:"Take messages until none is left."`
 	Follow     bool          `xor:"keep" help:"Keep waiting for messages, until interrupted or --count is reached."`
 	Wait       units.Seconds `default:"1s" help:"How long to wait for a message, up to 30s."`
-	Keep       bool          `xor:"keep" help:"Do not delete the messages: they return when their lease ends."`
-	Visibility units.Seconds `placeholder:"DURATION" help:"The length of the lease. By default the queue's."`
+	Keep       bool          `xor:"keep,delete" help:"Do not delete the messages: they return when their lease ends."`
+	Delete     bool          `xor:"delete" help:"Delete what is written to a pipe, though its reader may fail. Needed there for more than one message."`
+	Visibility units.Seconds `placeholder:"DURATION" help:"The length of the lease. By default the queue's, or 30s with a command."`
 	Raw        bool          `help:"Put no line break after a body."`
 	LiteTopic  []string      `placeholder:"NAME" help:"The Lite topics to take from, in a LITE_SELECTIVE group."`
 	Remote
@@ -36,6 +39,9 @@ type receiveCommand struct {
 func (c *receiveCommand) Run(ctx context.Context, streams Streams) error {
 	if c.Count < 0 {
 		return usage("--count must be positive")
+	}
+	if err := c.checkDestination(streams.Out); err != nil {
+		return err
 	}
 	api, err := c.connect(nil)
 	if err != nil {
@@ -56,11 +62,46 @@ func (c *receiveCommand) Run(ctx context.Context, streams Streams) error {
 	if c.Count == 0 && !c.All && !c.Follow {
 		r.limit = 1
 	}
-	taken, err := r.run(ctx, streams)
+	run := r.run
+	if len(c.Command) > 0 {
+		run = (&execution{reception: r, command: c.Command[1:]}).run
+	}
+	taken, err := run(ctx, streams)
 	if err == nil && taken == 0 && !c.Follow {
 		return failWith(exitEmpty, "no message came within %v", c.Wait)
 	}
 	return err
+}
+
+// checkDestination refuses, before any message is taken, an output or a command that could lose it.
+func (c *receiveCommand) checkDestination(out io.Writer) error {
+	switch {
+	case len(c.Command) == 0:
+		many := c.Count > 1 || c.Count == 0 && (c.All || c.Follow)
+		if many && !c.Keep && !c.Delete && hasMode(out, os.ModeNamedPipe|os.ModeSocket) {
+			return usage("a pipe cannot say whether its reader has dealt with a message, so nothing was taken.\n" +
+				"Use kurir move for another queue, or -- COMMAND to run a program for each message. --delete deletes them anyway")
+		}
+		return nil
+	case c.Command[0] != "--" || len(c.Command) == 1:
+		return usage("name one queue or group, and put a command after --")
+	case c.Keep:
+		return usage("--keep does not go with a command, whose exit code says whether to delete")
+	}
+	if _, err := exec.LookPath(c.Command[1]); err != nil {
+		return usage("%v", err)
+	}
+	return nil
+}
+
+// hasMode reports whether a stream is a file of one of the types in mode.
+func hasMode(stream any, mode os.FileMode) bool {
+	file, is := stream.(*os.File)
+	if !is {
+		return false
+	}
+	info, err := file.Stat()
+	return err == nil && info.Mode()&mode != 0
 }
 
 // reception prints messages, and deletes each once it is written.
@@ -104,10 +145,7 @@ func (r *reception) run(ctx context.Context, streams Streams) (taken int, err er
 
 // deliver writes the messages that a receive brought, unless it failed to delete the ones before.
 func (r *reception) deliver(ctx context.Context, streams Streams, got wire.Received) error {
-	receipts := make([]string, len(got.Messages))
-	for i := range got.Messages {
-		receipts[i] = got.Messages[i].Receipt
-	}
+	receipts := receiptsOf(got.Messages)
 	err := checkDeleted(got.AckResults, nil)
 	if len(receipts) == 0 {
 		return err
@@ -123,6 +161,14 @@ func (r *reception) deliver(ctx context.Context, streams Streams, got wire.Recei
 		r.request.Ack = receipts
 	}
 	return err
+}
+
+func receiptsOf(batch []wire.Message) []string {
+	receipts := make([]string, len(batch))
+	for i := range batch {
+		receipts[i] = batch[i].Receipt
+	}
+	return receipts
 }
 
 // ackRest deletes what no receive is going to. If a receive broke off, it may have spent the receipts.

@@ -107,7 +107,7 @@ func TestTheManualNamesRealCommandsAndFlags(t *testing.T) {
 	s := shell{T: t}
 	manual, err := os.ReadFile("../../docs/cli.md")
 	require.NoError(t, err)
-	examples := regexp.MustCompile(`(?m)^kurir ((?:(?:queue|topic|subscription|group|key|template) )?[a-z-]+)([^#|\n]*)`).FindAllStringSubmatch(string(manual), -1)
+	examples := regexp.MustCompile(`(?m)^kurir ((?:(?:import|queue|topic|subscription|group|key|template) )?[a-z-]+)([^#|\n]*)`).FindAllStringSubmatch(string(manual), -1)
 	require.NotEmpty(t, examples)
 	for _, example := range examples {
 		help := s.ok(example[1] + " --help")

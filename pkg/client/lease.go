@@ -33,16 +33,10 @@ func (l *lease) run(running, working context.Context, message *wire.Message) {
 		l.release(working, wire.Extend{Untried: true})
 		return
 	}
-	ctx, cancel := context.WithCancelCause(working)
-	defer cancel(nil)
-	done := make(chan error, 1)
-	go l.handle(ctx, message, done)
-	failure, err := l.renewUntil(context.WithoutCancel(working), done)
+	failure, lost := l.work(working, message)
 	switch {
-	case err != nil:
-		cancel(ErrLeaseLost)
-		failure = <-done
-		l.report("renew", errors.Join(ErrLeaseLost, err, failure))
+	case lost != nil:
+		l.report("renew", lost)
 	case failure == nil:
 		l.acknowledge(working)
 	case working.Err() != nil:
@@ -54,6 +48,40 @@ func (l *lease) run(running, working context.Context, message *wire.Message) {
 		l.report("handle", failure)
 		l.release(working, wire.Extend{Backoff: true})
 	}
+}
+
+// Handle runs a handler on one message that was just received with the given visibility, and renews
+// its lease meanwhile. It returns nil once the message is acknowledged. After a failure the message
+// is released as a Consumer would release it.
+func (r Receiver) Handle(ctx context.Context, message *wire.Message, visibility time.Duration, handler Handler) error {
+	held := lease{Consumer: r.NewConsumer(handler, ConsumerOptions{Visibility: visibility}), id: message.ID, receipt: message.Receipt}
+	failure, lost := held.work(ctx, message)
+	if lost != nil {
+		return lost
+	}
+	stopped := ctx.Err() != nil
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finishTimeout)
+	defer cancel()
+	if failure == nil {
+		_, err := only(r.Ack(ctx, held.receipt))
+		return err
+	}
+	_, err := only(r.Extend(ctx, wire.Extend{Receipts: []string{held.receipt}, Untried: stopped, Backoff: !stopped}))
+	return errors.Join(failure, err)
+}
+
+// work runs the handler under the lease, and returns its result, or why the lease was lost.
+func (l *lease) work(working context.Context, message *wire.Message) (failure, lost error) {
+	ctx, cancel := context.WithCancelCause(working)
+	defer cancel(nil)
+	done := make(chan error, 1)
+	go l.handle(ctx, message, done)
+	failure, lost = l.renewUntil(context.WithoutCancel(working), done)
+	if lost != nil {
+		cancel(ErrLeaseLost)
+		return nil, errors.Join(ErrLeaseLost, lost, <-done)
+	}
+	return failure, nil
 }
 
 func (l *lease) handle(ctx context.Context, message *wire.Message, done chan<- error) {

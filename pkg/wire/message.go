@@ -13,6 +13,7 @@ type Draft struct {
 	BodyBase64       []byte                     `json:"bodyBase64,omitzero" doc:"The body as bytes, instead of body."`
 	Tag              string                     `json:"tag,omitzero"`
 	Properties       map[string]string          `json:"properties,omitzero" doc:"Up to 128. SQL92 filters read them."`
+	PropertyTypes    map[string]string          `json:"propertyTypes,omitzero" doc:"number, boolean or binary (base64), for properties that MNS clients should read with a type."`
 	SystemProperties map[string]string          `json:"systemProperties,omitzero" doc:"Those that protocols define, such as traceparent and KEYS."`
 	Attributes       map[string]json.RawMessage `json:"attributes,omitzero" doc:"Objects for mail, SMS and mobile pushes, by MNS element name, such as DirectMail."`
 	DelaySeconds     *int64                     `json:"delaySeconds,omitzero" doc:"Up to 604800. It overrides the queue's delay."`

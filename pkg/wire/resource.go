@@ -27,12 +27,13 @@ type Filter struct {
 
 // QueueSettings are what a queue's owner may change.
 type QueueSettings struct {
-	VisibilitySeconds *int64  `json:"visibilitySeconds,omitzero" label:"Visibility" form:"main" doc:"How long a received message stays hidden from other consumers: 1 second to 12 hours, default 30 seconds."`
-	DelaySeconds      *int64  `json:"delaySeconds,omitzero" label:"Delay" doc:"The delay of a message that names none: up to 7 days."`
-	RetentionSeconds  *int64  `json:"retentionSeconds,omitzero" label:"Retention" form:"main" doc:"How long a message is kept, from its send: a minute to a year, default 4 days."`
-	MaxBytes          *int    `json:"maxBytes,omitzero" label:"Largest body" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
-	DeadLetterQueue   *string `json:"deadLetterQueue,omitzero" label:"Dead-letter queue" doc:"The queue that dead letters go to. Empty keeps them with this queue."`
-	MaxReceiveCount   *int    `json:"maxReceiveCount,omitzero" label:"Receives before a dead letter" form:"main" zero:"no limit" doc:"Receives before a message is a dead letter: up to 1000; 0 is no limit."`
+	VisibilitySeconds  *int64  `json:"visibilitySeconds,omitzero" label:"Visibility" form:"main" doc:"How long a received message stays hidden from other consumers: 1 second to 12 hours, default 30 seconds."`
+	DelaySeconds       *int64  `json:"delaySeconds,omitzero" label:"Delay" doc:"The delay of a message that names none: up to 7 days."`
+	RetentionSeconds   *int64  `json:"retentionSeconds,omitzero" label:"Retention" form:"main" doc:"How long a message is kept, from its send: a minute to a year, default 4 days."`
+	MaxBytes           *int    `json:"maxBytes,omitzero" label:"Largest body" doc:"The largest body: 1 KiB to 4 MiB, default 64 KiB."`
+	DeadLetterQueue    *string `json:"deadLetterQueue,omitzero" label:"Dead-letter queue" doc:"The queue that dead letters go to. Empty keeps them with this queue."`
+	MaxReceiveCount    *int    `json:"maxReceiveCount,omitzero" label:"Receives before a dead letter" form:"main" zero:"no limit" doc:"Receives before a message is a dead letter: up to 1000; 0 is no limit."`
+	PollingWaitSeconds *int64  `json:"pollingWaitSeconds,omitzero" label:"MNS polling wait" doc:"How long an MNS receive waits if it names no time: up to 30 seconds."`
 }
 
 // Queue holds messages until they are received and acknowledged.
@@ -81,6 +82,7 @@ type SubscriptionSettings struct {
 	RetrySeconds      []int64           `json:"retrySeconds,omitzero" label:"Retry gaps" model:"RetryGaps" flag:"retry-gaps" doc:"Up to 200 waits between attempts, in place of the retry policy. The last repeats up to the maximum of attempts."`
 	MaxAttempts       *int              `json:"maxAttempts,omitzero" label:"Attempts before a dead letter" zero:"the schedule's" doc:"Attempts before a message is a dead letter: 1 to 1000; 0 leaves as many as the schedule has."`
 	PauseAfterSeconds *int64            `json:"pauseAfterSeconds,omitzero" label:"Pause after failing for" zero:"never" doc:"Pauses the subscription once every push has failed for this long. 0, the default, never does."`
+	MNSPath           *bool             `json:"mnsPath,omitzero" label:"MNS path" model:"-" flag:"mns-path" doc:"Pushes to /notifications if the URL has no path, as MNS does."`
 	Description       *string           `json:"description,omitzero" label:"Description" doc:"A note for people, of up to 1024 characters."`
 }
 

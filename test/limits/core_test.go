@@ -87,6 +87,7 @@ func coreLimits() []limit {
 		{"`maxBytes`", request("PUT /queues/@", `{"maxBytes":NUMBER}`)},
 		{"`retentionSeconds`", request("PUT /queues/@", `{"retentionSeconds":NUMBER}`)},
 		{"`visibilitySeconds`", request("PUT /queues/@", `{"visibilitySeconds":NUMBER}`)},
+		{"`pollingWaitSeconds`", request("PUT /queues/@", `{"pollingWaitSeconds":NUMBER}`)},
 		{"`maxReceiveCount`", request("PUT /queues/@", `{"maxReceiveCount":NUMBER}`)},
 		{"`maxAttempts`", request("PUT /topics/@/groups/g", `{"maxAttempts":NUMBER}`)},
 		{"`liteIdleSeconds`", request("PUT /topics/@-lite", `{"type":"lite","liteIdleSeconds":NUMBER}`)},

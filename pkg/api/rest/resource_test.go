@@ -21,7 +21,7 @@ func TestPutCreatesThenChangesOnlyWhatIsGiven(t *testing.T) {
 	require.Equal(t, http.StatusCreated, created.Code)
 	want := wire.QueueSettings{
 		VisibilitySeconds: new(int64(30)), DelaySeconds: new(int64(0)), RetentionSeconds: new(int64(4 * 86400)),
-		MaxBytes: new(65536), DeadLetterQueue: new("dead"), MaxReceiveCount: new(3),
+		MaxBytes: new(65536), DeadLetterQueue: new("dead"), MaxReceiveCount: new(3), PollingWaitSeconds: new(int64(0)),
 	}
 	assert.Equal(t, want, decode[wire.Queue](created).QueueSettings)
 
@@ -41,13 +41,13 @@ func TestEverySettingIsKeptAndCanBePutBack(t *testing.T) {
 	d.must("PUT /queues/dead", "")
 	d.must("PUT /topics/t", "")
 	for _, c := range []struct{ path, settings string }{
-		{"/queues/q", `{"visibilitySeconds":7,"delaySeconds":8,"retentionSeconds":90,"maxBytes":2000,"deadLetterQueue":"dead","maxReceiveCount":4}`},
+		{"/queues/q", `{"visibilitySeconds":7,"delaySeconds":8,"retentionSeconds":90,"maxBytes":2000,"deadLetterQueue":"dead","maxReceiveCount":4,"pollingWaitSeconds":9}`},
 		{"/topics/lite", `{"type":"lite","retentionSeconds":90,"maxBytes":2000,"liteIdleSeconds":70}`},
 		{"/topics/lite/groups/g", `{"mode":"LITE_SELECTIVE","filter":{},"start":"latest","maxAttempts":2,"fifo":false,"exclusive":true}`},
 		{"/topics/t/groups/g", `{"filter":{"type":"TAG","expression":"A"},"start":"2020-01-02T03:04:05.5Z","fifo":true}`},
 		{"/topics/t/subscriptions/s", `{"endpoint":"http://127.0.0.1:1/","type":"http","format":"JSON","contentType":"text/plain",` +
 			`"retry":"BACKOFF_RETRY","filter":{"type":"SQL92","expression":"a = 1"},"signing":"mns","headers":{},"maxRate":9,"timeoutSeconds":3,` +
-			`"ratePeriodSeconds":60,"maxConcurrency":2,"retrySeconds":[1,5],"maxAttempts":4,"pauseAfterSeconds":600,"description":"billing"}`},
+			`"ratePeriodSeconds":60,"maxConcurrency":2,"retrySeconds":[1,5],"maxAttempts":4,"pauseAfterSeconds":600,"mnsPath":true,"description":"billing"}`},
 		{"/keys/k", `{"role":"producer","prefix":"p","account":"other"}`},
 		{"/sms-templates/otp", `{"text":"Code ${code}"}`},
 	} {

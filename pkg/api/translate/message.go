@@ -1,9 +1,11 @@
 package translate
 
 import (
+	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"slices"
+	"strings"
 	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
@@ -27,6 +29,11 @@ func ReadDraft(in *wire.Draft, traceParent string) (model.Draft, error) {
 		draft.Delay = new(model.Seconds(*in.DelaySeconds))
 	}
 	draft.Properties = appendProperties(appendProperties(nil, in.Properties, false), in.SystemProperties, true)
+	for name, typeName := range in.PropertyTypes {
+		if err := setPropertyType(draft.Properties, name, typeName); err != nil {
+			return draft, err
+		}
+	}
 	if _, traced := draft.Property(model.TraceParent); !traced && traceParent != "" && len(draft.Properties) < model.MaxProperties {
 		draft.Properties = append(draft.Properties, model.Property{Name: model.TraceParent, Value: traceParent, System: true})
 	}
@@ -51,6 +58,27 @@ func appendProperties(properties []model.Property, given map[string]string, syst
 
 var propertyTypes = map[model.PropertyType]string{
 	model.NumberProperty: "number", model.BooleanProperty: "boolean", model.BinaryProperty: "binary",
+}
+
+func setPropertyType(properties []model.Property, name, typeName string) error {
+	i := slices.IndexFunc(properties, func(p model.Property) bool { return p.Name == name && !p.System })
+	if i < 0 {
+		return model.Errorf(model.InvalidArgument, "propertyTypes names %.64q, which is not among the properties", name)
+	}
+	for kind, known := range propertyTypes {
+		if strings.EqualFold(typeName, known) {
+			properties[i].Type = kind
+		}
+	}
+	switch properties[i].Type {
+	case model.TextProperty:
+		return model.Errorf(model.InvalidArgument, "the type of the property %.64q must be number, boolean or binary, not %.64q", name, typeName)
+	case model.BinaryProperty:
+		if _, err := base64.StdEncoding.DecodeString(properties[i].Value); err != nil {
+			return model.Errorf(model.InvalidArgument, "the property %.64q is binary, but has %v", name, err)
+		}
+	}
+	return nil
 }
 
 // Message shows a message.

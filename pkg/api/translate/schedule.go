@@ -19,6 +19,9 @@ func EditSchedule(in *wire.ScheduleSettings) (_ func(*model.ScheduleSettings), e
 	if draft.Delay != nil || !draft.DeliverAt.IsZero() || draft.DeduplicationID != "" {
 		err = model.Errorf(model.InvalidArgument, "a schedule's message is sent once at each tick: leave out delaySeconds, deliverAt and deduplicationId")
 	}
+	if in.Message != nil && len(in.Message.PropertyTypes) > 0 {
+		err = model.Errorf(model.InvalidArgument, "a schedule's properties are text: leave out propertyTypes")
+	}
 	if len(draft.Body) == 0 {
 		draft.Body = nil // as it is once stored
 	}

@@ -46,6 +46,12 @@ func EditSubscription(in *wire.SubscriptionSettings) func(*model.SubscriptionSet
 		if followsFormat {
 			s.ContentType = defaultContentType(s.Format)
 		}
+		if in.MNSPath != nil {
+			s.DefaultPath = ""
+			if *in.MNSPath {
+				s.DefaultPath = model.MNSSubscriptionDefaults().DefaultPath
+			}
+		}
 	}
 }
 
@@ -59,9 +65,9 @@ func defaultContentType(format model.Format) string {
 
 // Subscription shows a subscription, without its status.
 func Subscription(s *model.Subscription) wire.Subscription {
-	return wire.Subscription{
-		Meta: Meta(&s.Meta), Topic: s.Topic, Paused: s.Paused, SubscriptionSettings: show[wire.SubscriptionSettings](&s.SubscriptionSettings),
-	}
+	settings := show[wire.SubscriptionSettings](&s.SubscriptionSettings)
+	settings.MNSPath = new(s.DefaultPath != "")
+	return wire.Subscription{Meta: Meta(&s.Meta), Topic: s.Topic, Paused: s.Paused, SubscriptionSettings: settings}
 }
 
 // EditGroup returns the change that in asks for.

@@ -17,8 +17,17 @@ import (
 )
 
 // Export writes the file of the queues, topics and templates whose names start with prefix. It
-// leaves out defaults and signing secrets, and masks header values and passwords.
+// leaves out defaults and signing secrets, and masks header values, passwords and the values in queries.
 func Export(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
+	return write(ctx, api, prefix, out, maskQuery)
+}
+
+// ExportWithQueries is Export, but leaves the queries of endpoints as they are.
+func ExportWithQueries(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
+	return write(ctx, api, prefix, out, exact)
+}
+
+func write(ctx context.Context, api *client.Client, prefix string, out io.Writer, showEndpoint func(string) string) error {
 	t, err := fetch(ctx, api, prefix, func(Ref) bool { return true })
 	if err != nil {
 		return err
@@ -34,6 +43,9 @@ func Export(ctx context.Context, api *client.Client, prefix string, out io.Write
 				parent = nodes[r.parent()]
 			}
 			nodes[section] = put(parent, sections[r.Kind], mapping())
+		}
+		if s, is := r.settings.(*wire.SubscriptionSettings); is {
+			s.Endpoint = new(showEndpoint(*s.Endpoint))
 		}
 		nodes[r.Ref] = put(nodes[section], r.Name, t.export(r))
 	}
@@ -73,6 +85,9 @@ func (t *Topology) export(r *resource) *yaml.Node {
 		if s.Kind == setting.Draft || slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == s.Name }) {
 			put(node, s.Name, exportValue(s))
 		}
+	}
+	if r.isPaused() {
+		put(node, pausedKey, &yaml.Node{Kind: yaml.ScalarNode, Value: "true"})
 	}
 	return node
 }

@@ -85,6 +85,7 @@ func (p *parser) complete(r *resource) {
 	if err != nil {
 		p.about(r, p.blame(r, err), "%v", err)
 	}
+	leaveAlone(r, settings)
 	r.settings = settings
 }
 
