@@ -10,7 +10,6 @@ import (
 	"net/http/httputil"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -208,7 +207,7 @@ func BenchmarkMove(b *testing.B) {
 		began := time.Now()
 		code := cli.Main(ctx, strings.Fields("move from to --access-key-id testid --access-key-secret testsecret --endpoint "+endpoint), cli.Streams{Err: &said})
 		moving += time.Since(began) - cli.IdleWait
-		require.Equal(b, outcome{err: "Moved " + strconv.Itoa(total) + " messages.\n"}, outcome{code: code, err: said.String()})
+		require.Equal(b, outcome{err: "Moved 96,000 messages.\n"}, outcome{code: code, err: said.String()})
 	}
 	b.ReportMetric(float64(b.N)*total/cycling.Seconds(), "batch-msgs/s")
 	b.ReportMetric(float64(b.N)*total/moving.Seconds(), "move-msgs/s")
