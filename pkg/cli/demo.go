@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/cli/demo"
+	"github.com/kurir-mq/kurir/pkg/client"
 )
 
 type demoCommand struct {
@@ -12,5 +13,7 @@ type demoCommand struct {
 }
 
 func (c *demoCommand) Run(ctx context.Context, streams Streams) error {
-	return demo.Run(ctx, streams.Out, c.Pause)
+	return demo.Run(ctx, streams.Out, c.Pause, func(ctx context.Context, topic client.Topic, id string) error {
+		return (&traceCommand{ID: id}).print(ctx, topic, streams)
+	})
 }

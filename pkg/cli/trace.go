@@ -27,7 +27,11 @@ func (c *traceCommand) Run(ctx context.Context, streams Streams) error {
 	if err != nil {
 		return err
 	}
-	stories, err := c.find(ctx, api.Topic(c.Topic), streams)
+	return c.print(ctx, api.Topic(c.Topic), streams)
+}
+
+func (c *traceCommand) print(ctx context.Context, topic client.Topic, streams Streams) error {
+	stories, err := c.find(ctx, topic, streams)
 	if err != nil {
 		return err
 	}
@@ -54,7 +58,7 @@ func (c *traceCommand) find(ctx context.Context, topic client.Topic, streams Str
 		return nil, usage("the id is empty")
 	}
 	story, err := topic.Trace(ctx, id)
-	if code := model.CodeOf(err); code != model.NotFound && code != model.InvalidArgument && code != model.InvalidName {
+	if code := client.CodeOf(err); code != model.NotFound && code != model.InvalidArgument && code != model.InvalidName {
 		return []wire.Story{story}, err
 	}
 	for message, err := range topic.Published(client.PublishedOptions{DeduplicationID: id, PageSize: maxTraced + 1}).All(ctx) {

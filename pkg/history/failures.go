@@ -68,6 +68,8 @@ const (
 
 func (l *failureList) fill(ctx context.Context, message *found, cursor string) (err error) {
 	switch {
+	case cursor == trailCursor || cursor == recordCursor:
+		return model.ErrBadCursor
 	case message != nil:
 		cursor, err = "", l.fromTrail(message.trail, strings.TrimPrefix(cursor, trailCursor))
 	case cursor == "" || strings.HasPrefix(cursor, recordCursor):

@@ -103,7 +103,7 @@ func TestEveryFixtureOpensWhole(t *testing.T) {
 					used[record] = true
 				}
 			}
-			wanted := append(recordKinds(t), "history-tally")
+			wanted := append(recordKinds(t), tallyKind)
 			for _, field := range messageFields {
 				wanted = append(wanted, field.Name)
 			}

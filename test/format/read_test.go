@@ -33,6 +33,7 @@ func read(t *testing.T, s store.Store, h held) (met []string) {
 	r.readSettings()
 	met = r.readMessages()
 	r.readJobs()
+	r.readHistory(h)
 	if h.Posted != "" {
 		assert.Equal(t, "result", string(must(r.Once.Result(ctx, h.Posted))(t)))
 	}

@@ -56,6 +56,8 @@ const (
 
 // held is what clients know.
 type held struct {
+	// Traced is the id of a message that was delivered.
+	Traced string `json:"traced,omitempty"`
 	// Posted is the key of an action that was done once.
 	Posted string `json:"posted,omitempty"`
 	// Held is the receipt of a held message. Such a fixture has a second one, and a schedule.
@@ -80,6 +82,7 @@ func write(t *testing.T, s store.Store) (h held) {
 	must(r.Keys.Put(ctx, root, grant))(t)
 	h.Certificate = path.Base(must(r.RotateSigningKey(ctx, root))(t))
 	r.writePushes()
+	r.writeHistory(&h)
 	r.writeQueue(&h)
 	r.writeGroups(&h)
 	r.writeHeld(&h)
@@ -92,6 +95,7 @@ func write(t *testing.T, s store.Store) (h held) {
 	require.False(t, must(r.Backlogs.Redrive(ctx, root, orders))(t).Done)
 	require.False(t, must(r.Backlogs.Replay(ctx, root, replayed, backlog.Range{From: epoch.Add(-time.Hour), To: epoch.Add(time.Second)}))(t).Done)
 	put(r.Groups.Put(ctx, root, late.Topic, late.Name, broker.Create, set(lateSettings)))(t)
+	r.History.Flush(ctx)
 	return h
 }
 

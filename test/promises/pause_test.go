@@ -17,7 +17,7 @@ import (
 func init() { scenarios["pause"] = pausedDrainer }
 
 // pausedDrainer stops a binary in the middle of a push, and lets it go on once another has taken
-// over and made the same push.
+// over and made the same push. Then it kills the other.
 func pausedDrainer(r *run) {
 	r.pace = 2 * standInPace
 	db := dynamotest.New(r.t)
@@ -49,4 +49,9 @@ func pausedDrainer(r *run) {
 	r.tally["paused drainers"]++
 	r.connect(siteOf(first), siteOf(second))
 	r.load(20)
+
+	r.disconnect(second.Kill)
+	r.tally["kills"]++
+	r.connect(siteOf(first))
+	r.load(8)
 }

@@ -41,7 +41,7 @@ func TestPromises(t *testing.T) {
 					scenario(r)
 					r.finish()
 					counts := r.counts()
-					for _, needed := range []string{"send ok", "receive ok", "ack ok", "push ok", "purge ok", "filter ok", "retain ok"} {
+					for _, needed := range []string{"send ok", "receive ok", "ack ok", "push ok", "purge ok", "filter ok", "retain ok", "story delivered"} {
 						assert.Positive(t, counts[needed], needed)
 					}
 					for what, n := range counts {
@@ -64,6 +64,13 @@ func (r *run) counts() map[string]int {
 	for _, e := range r.history().Events {
 		if e.Kind != history.Open && e.Kind != history.Remove {
 			counts[fmt.Sprint(e.Kind, " ", e.Outcome)]++
+		}
+	}
+	for _, story := range r.history().Stories {
+		for _, said := range story.At {
+			if story.Final {
+				counts["story "+said.State]++
+			}
 		}
 	}
 	return counts

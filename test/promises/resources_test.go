@@ -136,7 +136,7 @@ func (w *worker) openGroup(account string, at resource, place history.Place) {
 
 func (w *worker) openEndpoint(account string, topic resource, name string) {
 	place := path.Join(topic.in(account), name)
-	w.open(account, place, history.Place{Source: topic.in(account)}, func(ctx context.Context, c *client.Client) error {
+	w.open(account, place, history.Place{Source: topic.in(account), Endpoint: true}, func(ctx context.Context, c *client.Client) error {
 		return put(ctx, c.Topic(topic.topic).Subscription(name).Resource, wire.SubscriptionSettings{Endpoint: new(w.endpoint.URL + "/" + place)})
 	})
 }

@@ -112,13 +112,15 @@ func (r *run) start(sites ...site) {
 	r.createResources()
 	r.t.Cleanup(r.clients.Wait)
 	r.startOperators()
-	for i := range 1 + producers + consumers {
+	for i := range 2 + producers + consumers {
 		w := &worker{run: r, random: rand.New(rand.NewPCG(r.seed, uint64(2+i)))}
 		step := w.consume
 		if i == 0 {
 			step = func() { r.ifAllowed(w.reconfigure) }
 		} else if i <= producers {
 			step = func() { r.ifAllowed(w.produce) }
+		} else if i > producers+consumers {
+			step = w.traceRecent
 		}
 		r.clients.Go(func() {
 			for r.sleep(r.pace + r.latency()) {
@@ -247,9 +249,11 @@ func (r *run) drain() {
 func (r *run) finish() {
 	r.t.Helper()
 	r.endFaults()
+	r.publishAfterFaults()
 	r.drain()
 	r.operators.Wait()
 	r.recordTicks()
+	r.traceAll()
 	r.stop()
 	r.clients.Wait()
 	r.judge()
@@ -271,7 +275,9 @@ func (r *run) judge() {
 func (r *run) history() history.History {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return history.History{Places: maps.Clone(r.seen.Places), Events: r.seen.Events, Timetables: r.seen.Timetables, Late: r.clocks.since(time.Now()).Late}
+	h := r.seen
+	h.Places, h.Late = maps.Clone(h.Places), r.clocks.since(time.Now()).Late
+	return h
 }
 
 // historyOf returns what was seen at some places.

@@ -24,6 +24,7 @@ type show struct {
 	*screen
 	topic client.Topic
 	queue client.Queue
+	trace Tracer
 	// beat is a pause for the reader.
 	beat time.Duration
 
@@ -33,8 +34,11 @@ type show struct {
 	events chan event
 }
 
+// Tracer prints a message's story as kurir trace does.
+type Tracer func(ctx context.Context, topic client.Topic, id string) error
+
 // Run plays the demo on out, pausing for beat between its scenes, and leaves nothing behind.
-func Run(ctx context.Context, out io.Writer, beat time.Duration) (err error) {
+func Run(ctx context.Context, out io.Writer, beat time.Duration, trace Tracer) (err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, limit+beat*time.Duration(len(scenes)+1), errors.New("the demo is stuck"))
 	defer cancel()
 	dir, err := os.MkdirTemp("", "kurir-demo-")
@@ -50,7 +54,7 @@ func Run(ctx context.Context, out io.Writer, beat time.Duration) (err error) {
 
 	s := &show{
 		screen: &screen{out: out, began: time.Now()}, beat: beat, events: make(chan event), arrivals: map[string]int{},
-		topic: api.Topic(topicName), queue: api.Queue(queueName),
+		topic: api.Topic(topicName), queue: api.Queue(queueName), trace: trace,
 	}
 	s.title("kurir is serving %s from a throwaway folder", running.URL)
 	s.billing, s.shipping = newReceiver(ctx, "billing", s.events), newReceiver(ctx, "shipping", s.events)

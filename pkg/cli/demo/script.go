@@ -3,7 +3,6 @@ package demo
 import (
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/client"
@@ -76,7 +75,9 @@ func (s *show) play(ctx context.Context) error {
 
 func (s *show) playScene(ctx context.Context, scene scene) error {
 	s.shipping.outage.Store(scene.outage)
-	draft := wire.Draft{Body: fmt.Sprintf(`{"order":%d}`, scene.order), Tag: scene.tag, DelaySeconds: &scene.delay}
+	draft := wire.Draft{
+		Body: fmt.Sprintf(`{"order":%d}`, scene.order), Tag: scene.tag, DelaySeconds: &scene.delay, DeduplicationID: deduplicationID(scene.order),
+	}
 	if _, err := s.topic.Send(ctx, draft); err != nil {
 		return err
 	}
@@ -100,17 +101,17 @@ func (s *show) playScene(ctx context.Context, scene scene) error {
 }
 
 func (s *show) explain(ctx context.Context) error {
-	attempts, err := s.topic.Subscription(s.shipping.name).Attempts(client.BrowseOptions{}).Collect(ctx)
-	if err != nil {
-		return err
+	for _, name := range []string{s.billing.name, s.shipping.name, queueName} {
+		if _, err := drained(ctx, s.topic.Subscription(name)); err != nil {
+			return err
+		}
 	}
-	s.title("Why shipping's pushes failed, as kurir recorded it")
-	for _, attempt := range slices.Backward(attempts) {
-		s.text("  attempt %d: %s, %q; next try %v later",
-			attempt.Attempt, attempt.Error, attempt.Response, attempt.NextTry.Sub(attempt.At).Round(time.Second))
-	}
-	return nil
+	order := scenes[len(scenes)-1].order
+	s.title("Did order %d arrive? kurir trace %s %s", order, topicName, deduplicationID(order))
+	return s.trace(ctx, s.topic, deduplicationID(order))
 }
+
+func deduplicationID(order int) string { return fmt.Sprint("order-", order) }
 
 func (s *show) count(ctx context.Context) error {
 	s.title("Final counts")

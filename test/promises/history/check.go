@@ -29,7 +29,7 @@ const (
 // Check returns every violation in a history that has come to rest.
 func (h History) Check() []Violation {
 	x := h.index()
-	found := x.missing()
+	found := append(x.missing(), h.CheckStories()...)
 	for _, timetable := range h.Timetables {
 		found = append(found, timetable.check()...)
 	}

@@ -98,6 +98,8 @@ type Place struct {
 	Tags string
 	// DeadLettersOf makes this the place for what another one gives up on.
 	DeadLettersOf string
+	// Endpoint says that kurir pushes to it.
+	Endpoint bool
 }
 
 // History is all that was seen in one run.
@@ -107,6 +109,10 @@ type History struct {
 	Timetables []Timetable
 	// Late is the most that any server's clock had shown when the history was taken, if no event says so.
 	Late time.Time
+
+	Stories []Story
+	// FaultsEnded is when the last thing that may lose a record of kurir's own history was over.
+	FaultsEnded time.Time
 }
 
 // Violation is a broken promise.

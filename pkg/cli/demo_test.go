@@ -1,4 +1,4 @@
-package demo_test
+package cli_test
 
 import (
 	"os"
@@ -8,8 +8,6 @@ import (
 	"github.com/fatih/color"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
-
-	"github.com/kurir-mq/kurir/pkg/cli/demo"
 )
 
 func TestTheDemoShowsEachSceneAndLeavesNothing(t *testing.T) {
@@ -20,14 +18,15 @@ func TestTheDemoShowsEachSceneAndLeavesNothing(t *testing.T) {
 	t.Setenv("KURIR_MAX_REQUESTS", "the demo must not read this")
 	color.NoColor = true
 
-	var out strings.Builder
-	require.NoError(t, demo.Run(t.Context(), &out, 0), out.String())
-	shown := strings.Join(strings.Fields(out.String()), " ")
+	out := shell{T: t}.ok("demo --pause 0s")
+	t.Log(out)
+	shown := strings.Join(strings.Fields(out), " ")
 	assert.Contains(t, shown, `✓ billing {"order":1001} signature verified`)
 	assert.NotContains(t, shown, `billing {"order":1002}`)
 	assert.Contains(t, shown, `✓ audit {"order":1003}`)
 	assert.Equal(t, 2, strings.Count(shown, `✗ shipping {"order":1004}`))
-	assert.Contains(t, shown, `attempt 2: the endpoint answered 503 Service Unavailable, "the warehouse is offline"`)
+	assert.Regexp(t, `kurir trace orders order-1004 .* billing: delivered .* shipping: delivered .* attempt 2 \S+ \d+ms `+
+		`the endpoint answered 503 Service Unavailable the warehouse is offline .* attempt 3 \S+ \d+ms the endpoint answered 20`, shown)
 	assert.Contains(t, shown, "billing 3 0 0 0 shipping 4 2 0 0 audit 4 0 0 0")
 
 	left, err := os.ReadDir(scratch)
