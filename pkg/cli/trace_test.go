@@ -50,6 +50,6 @@ func TestTraceTellsAMessagesStory(t *testing.T) {
 	s.fails(1, "keeps no history", "trace orders", id)
 	exported := s.ok("export")
 	assert.Contains(t, exported, "history: false")
-	s.ok("apply --yes", s.file(strings.Replace(exported, "history: false", "history: true", 1)))
+	s.ok("apply -f", s.file(strings.Replace(exported, "history: false", "history: true", 1)))
 	s.ok("trace orders", id)
 }
