@@ -141,7 +141,7 @@ func (r *rig) finishWork(h held) {
 
 	r.workUntil("the last worker's promise to stay is found", func() bool {
 		_, found := r.store.kept.Load("watcher")
-		return found || h.Subscriber != "" || h.Held != "" // by that fixture's time, a worker that was stopped withdrew it
+		return found || h.Subscriber != "" || h.Held != "" || h.Traced != "" // by that fixture's time, a worker that was stopped withdrew it
 	})
 	r.workUntil("the jobs finish and the pushes arrive", func() bool {
 		r.elapsed.Add(int64(time.Second))
