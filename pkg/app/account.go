@@ -19,8 +19,11 @@ type installation struct {
 
 // rootAccount returns the store's root account. Resources belong to an account, so serving another
 // one would make them all seem to vanish.
-func rootAccount(ctx context.Context, s store.Store, wanted string) (string, error) {
-	table := catalog.NewTable[installation](catalog.New(s, time.Now), "installation")
+func rootAccount(ctx context.Context, s store.Store, now func() time.Time, wanted string) (string, error) {
+	if now == nil {
+		now = time.Now
+	}
+	table := catalog.NewTable[installation](catalog.New(s, now), "installation")
 	stored, err := table.Ensure(ctx, "", "root", func() (*installation, error) {
 		return &installation{RootAccount: cmp.Or(wanted, newAccountID())}, nil
 	})

@@ -62,7 +62,7 @@ func New(ctx context.Context, config Config) (*App, error) {
 	if err := check(); err != nil {
 		return nil, err
 	}
-	account, err := rootAccount(ctx, config.Store, string(settings.AccountID))
+	account, err := rootAccount(ctx, config.Store, config.Now, string(settings.AccountID))
 	if err != nil {
 		return nil, err
 	}

@@ -52,7 +52,7 @@ func newRig(t *testing.T, s store.Store) *rig {
 	t.Cleanup(webhook.Close)
 	r.Broker = broker.New(broker.Config{
 		Store: r.store, Root: brokertest.RootKey,
-		Now: func() time.Time { return epoch.Add(time.Duration(r.elapsed.Load())) },
+		Now: r.now,
 		Push: push.Options{
 			AllowEndpoints: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
 			SMS:            endpoint.Provider{Sender: r, Accounts: []string{root.Account}},
@@ -66,11 +66,13 @@ func newRig(t *testing.T, s store.Store) *rig {
 	return r
 }
 
+func (r *rig) now() time.Time { return epoch.Add(time.Duration(r.elapsed.Load())) }
+
 // rootAccount starts as a host does.
 func (r *rig) rootAccount(wanted string) string {
 	settings := must(app.SettingsFrom(map[string]string{"KURIR_ACCOUNT_ID": wanted}))(r.t)
 	// A call at the real time would let the store's janitor free all that the fixture holds.
-	config := app.Config{Settings: settings, Store: r.store, Metrics: metric.Discard{}, Keyless: true, Now: func() time.Time { return epoch }}
+	config := app.Config{Settings: settings, Store: r.store, Metrics: metric.Discard{}, Keyless: true, Now: r.now}
 	return must(app.New(r.t.Context(), config))(r.t).Account
 }
 
