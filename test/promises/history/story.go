@@ -47,6 +47,9 @@ func (h History) CheckStories() (found []Violation) {
 		if m == nil {
 			m = &message{name: story.ID}
 		}
+		if slices.ContainsFunc(m.events, func(e *Event) bool { return e.Half || e.Kind == Cancel }) {
+			continue // it may never have been published
+		}
 		for place, said := range story.At {
 			if lie := said.lie(m.at[place], story.Ended); lie != "" {
 				found = append(found, m.violates(TrueStory, fmt.Sprintf("is %+v at %s, but %s", said, place, lie)))
