@@ -18,7 +18,7 @@ type keyKind struct {
 	ExpiresAt *expiry `placeholder:"TIME|DURATION|never" help:"When the key stops working. A duration, such as 30d, counts from now."`
 }
 
-func (f keyKind) addTo(settings *wire.KeySettings) error {
+func (f keyKind) addTo(settings *wire.KeySettings) error { //nolint:unparam // it implements ownFlags
 	settings.ExpiresAt = (*string)(f.ExpiresAt)
 	return nil
 }

@@ -204,6 +204,8 @@ func TestEveryRouteHasAMethod(t *testing.T) {
 		require.NoError(t, errors.Join(sub.Resume(ctx), sub.Pause(ctx)))
 		assert.True(t, must(sub.Retry(ctx, wire.Retry{}))(t).Done)
 		assert.Empty(t, must(s.Jobs().Collect(ctx))(t))
+		must(s.TestAlerts(ctx))(t)
+		must(s.Events().Collect(ctx))(t)
 		assert.Empty(t, must(topic.Published(client.PublishedOptions{}).Collect(ctx))(t))
 		assert.Empty(t, must(sub.Deliveries(client.DeliveryOptions{}).Collect(ctx))(t))
 		_, err := topic.Trace(ctx, model.ID{1}.String())

@@ -34,8 +34,7 @@ func TestRacingCallsActOnceAndShareTheResult(t *testing.T) {
 		for _, ledger := range []*once.Ledger{a, b, a, b} {
 			racers.Go(func() {
 				first, err := ledger.Do(t.Context(), "k", time.Hour, act)
-				assert.NoError(t, err)
-				if string(first) == "done" {
+				if assert.NoError(t, err) && string(first) == "done" {
 					repeats.Add(1)
 				}
 			})
@@ -57,7 +56,7 @@ func TestAnActionOutlivesItsCallerAndARefusalFreesItsKey(t *testing.T) {
 	ctx, leave := context.WithCancel(t.Context())
 	_, err = a.Do(ctx, "k", time.Hour, func(ctx context.Context) []byte {
 		leave()
-		assert.NoError(t, ctx.Err())
+		require.NoError(t, ctx.Err())
 		return []byte("done")
 	})
 	require.NoError(t, err)

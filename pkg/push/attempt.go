@@ -50,8 +50,9 @@ func (p *Pusher) send(ctx context.Context, sub *model.Subscription, via endpoint
 	}
 	watch := p.startStopwatch()
 	via.Send(ctx, pushes)
-	for i, push := range pushes {
-		batch[i].slow = push.Latency >= slowPush && watch.waited() >= slowPush
+	for _, a := range batch {
+		push := &a.push
+		a.slow = push.Latency >= slowPush && watch.waited() >= slowPush
 		if push.Failure != nil && push.Failure.Local {
 			push.Failure, push.Postponed = nil, true
 			p.socketWarning.Do(func() {

@@ -204,7 +204,7 @@ var shownSecret = regexp.MustCompile(`<dl class="secret">.*</dl>`)
 // result returns what an answer says was done, and whether it says that it is a repeat.
 func result(answer *httptest.ResponseRecorder) (said string, repeat bool) {
 	said = fmt.Sprint(answer.Code, answer.Header().Get("Location"), shownSecret.FindString(answer.Body.String()))
-	for _, cookie := range answer.Result().Cookies() { //nolint:bodyclose // a recorder has nothing to close
+	for _, cookie := range answer.Result().Cookies() {
 		if encoded, _, _ := strings.Cut(cookie.Value, "."); cookie.Name == "kurir_notice" && encoded != "" {
 			text, _ := base64.RawURLEncoding.DecodeString(encoded)
 			notice, _, again := strings.Cut(string(text), " (The form arrived again")

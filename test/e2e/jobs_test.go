@@ -150,7 +150,8 @@ func TestTheJobsGuideWorks(t *testing.T) {
 	require.NoError(t, err)
 	// Only the ports differ from a reader's.
 	guide, folder := strings.Replace(string(page), "listen(9000", "listen(0", 1), t.TempDir()
-	env := append(target.Command(t).Env, "KURIR_LISTEN=127.0.0.1:0",
+	env := target.Command(t).Env
+	env = append(env, "KURIR_LISTEN=127.0.0.1:0",
 		"PATH="+filepath.Dir(target.Binary(t))+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	var worker terminal
 	var port string

@@ -46,8 +46,8 @@ func worstLateness(b *testing.B, tg *target.Target) (map[string]time.Duration, e
 		return nil, err
 	}
 	left := map[string]int{"tick": 2}
-	for _, seconds := range []time.Duration{1, 2, 5, 12, 27, 50, 85} {
-		if _, err := queue.Send(ctx, wire.Draft{Body: "held", DeliverAt: time.Now().Add(seconds * time.Second)}); err != nil {
+	for _, seconds := range []int64{1, 2, 5, 12, 27, 50, 85} {
+		if _, err := queue.Send(ctx, wire.Draft{Body: "held", DeliverAt: time.Now().Add(time.Duration(seconds) * time.Second)}); err != nil {
 			return nil, err
 		}
 		left["held"]++

@@ -30,7 +30,8 @@ func TestTheWebhookGuidesCommandsWork(t *testing.T) {
 		}))
 		defer receiver.Close()
 		cmd := exec.CommandContext(t.Context(), "sh", "-eu", "-c", script)
-		cmd.Env = append(tg.Command().Env, "CUSTOMER_URL="+receiver.URL+"/customer", "CHAT_URL="+receiver.URL+"/chat",
+		cmd.Env = tg.Command().Env
+		cmd.Env = append(cmd.Env, "CUSTOMER_URL="+receiver.URL+"/customer", "CHAT_URL="+receiver.URL+"/chat",
 			"PATH="+filepath.Dir(target.Binary(t))+string(filepath.ListSeparator)+os.Getenv("PATH"))
 		output, err := cmd.CombinedOutput()
 		require.NoError(t, err, "%s", output)

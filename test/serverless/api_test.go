@@ -2,7 +2,7 @@ package serverless_test
 
 import (
 	"bytes"
-	"crypto/md5" //nolint:gosec // the protocol's digest
+	"crypto/md5"
 	"encoding/base64"
 	"encoding/json"
 	"net/http"
@@ -119,7 +119,7 @@ func TestMNSWorksThroughAFrontThatDropsContentMD5(t *testing.T) {
 	stack, _ := deploy(t, lambdatest.Options{DropHeaders: []string{"Content-Md5"}})
 	key := mnssign.Key{ID: stack.AccessKeyID, Secret: stack.AccessKeySecret}
 	const body = "<Queue/>"
-	sum := md5.Sum([]byte(body)) //nolint:gosec // the protocol's digest
+	sum := md5.Sum([]byte(body))
 	for name, test := range map[string]struct {
 		body, digest string
 		status       int

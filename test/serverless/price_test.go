@@ -100,7 +100,7 @@ func (w *workload) run(b *testing.B, stack *lambdatest.Stack, leaveMachine func(
 	var arrived atomic.Int64
 	e := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)
-		time.Sleep(w.latency + rand.N(w.jitter+1)) //nolint:gosec // jitter
+		time.Sleep(w.latency + rand.N(w.jitter+1))
 		arrived.Add(1)
 	}))
 	defer e.Close()

@@ -36,7 +36,8 @@ func deleteForm(c *call) (*form, error) {
 
 // dependents lists what goes with a topic, or what relies on a queue.
 func dependents(c *call, ref model.Ref) (g.Node, error) {
-	query, lead := inspect.Query{Limit: dependentsShown}, ""
+	query := inspect.Query{Limit: dependentsShown}
+	var lead string
 	switch ref.Kind {
 	case model.TopicKind:
 		query.Kinds, query.Topic = []model.Kind{model.SubscriptionKind, model.GroupKind}, ref.Name

@@ -30,14 +30,13 @@ func (b *browser) publish(fields ...string) (id string) {
 	return storedID.FindStringSubmatch(b.submit("/topics/t/send", fields...))[1]
 }
 
-// await reloads a page until it matches, and returns its text.
-func (b *browser) await(path, pattern string) (text string) {
+// await reloads a page until it matches.
+func (b *browser) await(path, pattern string) {
 	b.Helper()
 	require.Eventually(b, func() bool {
-		text = b.follow(b.get(path))
+		text := b.follow(b.get(path))
 		return regexp.MustCompile("(?s)" + pattern).MatchString(text)
 	}, time.Minute, 10*time.Millisecond, "%s on %s", pattern, path)
-	return text
 }
 
 // withEndpoint subscribes a server that answers with the status it is given, or else 200.

@@ -32,12 +32,13 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	}
 	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: c.say("New " + string(kind)), button: "Create", back: listPath(kind)}}
 	name := field{name: "name", label: "Name", hint: "A-Z, a-z, 0-9, - and _.", required: true, read: into(&e.ref.Name)}
-	if c.inPortal() {
+	switch {
+	case c.inPortal():
 		e.ref.Topic, e.back = c.who.Topic, home
-	} else if kind == model.SubscriptionKind || kind == model.GroupKind {
+	case kind == model.SubscriptionKind || kind == model.GroupKind:
 		e.ref.Topic = c.query.Get("topic")
 		e.fields = []field{{name: "topic", label: "Topic", value: e.ref.Topic, required: true, read: into(&e.ref.Topic)}}
-	} else if c.who.Prefix != "" {
+	case c.who.Prefix != "":
 		name.hint += " It must start with " + c.who.Prefix + "."
 	}
 	e.fields = append(e.fields, name)

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
-	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
@@ -36,7 +36,7 @@ func retry(c *call, in *wire.Retry) (wire.Progress, error) {
 }
 
 func replay(c *call, in *wire.Replay) (wire.Progress, error) {
-	chosen := translate.ReadRange(in)
+	chosen := status.ReadRange(in)
 	switch {
 	case in.MessageIDs == nil:
 		return showProgress(c.broker.Backlogs.Replay(c.Context(), c.who, c.ref(), chosen))
@@ -54,15 +54,15 @@ func (c *call) withIDs(
 		return wire.Progress{}, invalid("messageIds is empty: name 1 to %d, or leave it out", model.MaxBatch)
 	}
 	results, err := act(c.Context(), c.who, ref, ids)
-	return translate.ResultsOfIDs(ids, results), err
+	return status.ResultsOfIDs(ids, results), err
 }
 
 func showProgress(progress agenda.Progress, err error) (wire.Progress, error) {
-	return translate.Progress(progress), err
+	return status.Progress(progress), err
 }
 
 func listJobs(c *call) (wire.Page[wire.Job], error) {
-	return list(c, c.broker.Jobs.List, translate.Job)
+	return list(c, c.broker.Jobs.List, status.Job)
 }
 
 func stopJob(c *call) error { return c.broker.Jobs.Stop(c.Context(), c.who, c.PathValue("job")) }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/api/translate"
+	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/model"
@@ -100,7 +101,7 @@ func showResults(results []broker.Result, err error) (wire.Results, error) {
 }
 
 func showResult(r broker.Result) wire.Result {
-	shown := translate.Result(r.Err)
+	shown := status.Result(r.Err)
 	shown.Receipt, shown.VisibleAt = r.Receipt, r.Visible.UTC()
 	return shown
 }

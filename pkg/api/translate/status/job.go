@@ -1,4 +1,4 @@
-package translate
+package status
 
 import (
 	"github.com/kurir-mq/kurir/pkg/agenda"
