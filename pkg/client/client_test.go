@@ -204,8 +204,10 @@ func TestEveryRouteHasAMethod(t *testing.T) {
 		require.NoError(t, errors.Join(sub.Resume(ctx), sub.Pause(ctx)))
 		assert.True(t, must(sub.Retry(ctx, wire.Retry{}))(t).Done)
 		assert.Empty(t, must(s.Jobs().Collect(ctx))(t))
-		must(s.TestAlerts(ctx))(t)
+		assert.Contains(t, must(s.TestAlerts(ctx))(t).Type, "test")
 		must(s.Events().Collect(ctx))(t)
+		assert.Empty(t, must(topic.Transactions(client.BrowseOptions{}).Collect(ctx))(t))
+		assert.False(t, must(topic.Commit(ctx, "forged"))(t)[0].OK)
 		assert.Empty(t, must(topic.Published(client.PublishedOptions{}).Collect(ctx))(t))
 		assert.Empty(t, must(sub.Deliveries(client.DeliveryOptions{}).Collect(ctx))(t))
 		_, err := topic.Trace(ctx, model.ID{1}.String())
@@ -217,6 +219,10 @@ func TestEveryRouteHasAMethod(t *testing.T) {
 		for sender, liteTopic := range map[client.Sender]string{queue.Sender: "", topic.Sender: "l"} {
 			sent := must(sender.Send(ctx, wire.Draft{LiteTopic: liteTopic}, wire.Draft{LiteTopic: liteTopic, DelaySeconds: new(int64(9))}))(t)
 			assert.True(t, must(sender.Cancel(ctx, sent[1].Receipt))(t)[0].OK)
+			assert.Empty(t, must(sender.Held(client.BrowseOptions{}).Collect(ctx))(t))
+			daily := wire.ScheduleSettings{Cron: new("0 9 * * *"), Message: &wire.Draft{LiteTopic: liteTopic}}
+			exercise(t, sender.Schedule("daily"), daily, sender.Schedules(client.ListOptions{}))
+			require.NoError(t, sender.Schedule("daily").Delete(ctx))
 		}
 		for receiver, consumer := range map[client.Receiver]string{queue.Receiver: "", group.Receiver: "a/b c"} {
 			message := must(receiver.Receive(ctx, wire.Receive{Consumer: consumer}))(t).Messages[0]
