@@ -27,6 +27,7 @@ import (
 // publishes one message to each.
 func (w *world) hangers(topics int, open *gauge) *receiver {
 	hanging := w.host("hanging", func(_ http.ResponseWriter, r request) {
+		time.Sleep(time.Millisecond) // so that a request which timed out at this instant is counted out first
 		open.add(1)
 		<-r.Context().Done()
 		open.add(-1)

@@ -87,7 +87,8 @@ func findAndMendAFailure(b *browser, tg *target.Target) {
 
 	const path = "/topics/orders%7C%2541/subscriptions/billing"
 	b.await("/", "Pushes failing")
-	assert.Contains(t, b.click("billing"), hostile("answer"))
+	b.click("billing")
+	b.await(path, hostile("answer")) // the answer comes with the next batch of history
 	assert.Contains(t, b.click("Pause"), "Paused.")
 	b.do(chromedp.EmulateViewport(360, 740))
 	backlog := b.await(path+"/messages", hostile("body"))

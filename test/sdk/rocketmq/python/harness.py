@@ -1,5 +1,6 @@
 """What the scenarios share. test/rocketmq/suite_test.go says what this program prints and reads."""
 
+import asyncio
 import base64
 import json
 import os
@@ -21,6 +22,7 @@ from rocketmq import (
     PushConsumer,
     SimpleConsumer,
 )
+from rocketmq.v5.client.connection import RpcClient
 from rocketmq.v5.util import Misc
 
 # The client finds its own address by pointing a socket at a public one, unless it is cached.
@@ -97,6 +99,8 @@ def drained(topic, group):
 
 
 def start(client):
+    # The client sets this thread's loop only if none of its own threads opens the channel first.
+    asyncio.set_event_loop(RpcClient.get_channel_io_loop())
     client.startup()
     return client
 
