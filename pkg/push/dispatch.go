@@ -16,6 +16,9 @@ import (
 // goes by the subscriptions' backlogs, which share one payload and are drained within the memory for pushes.
 const directBytes = 2 << 20
 
+// usualTwins is the room that an item has from the start for further queues.
+const usualTwins = 9
+
 // Dispatch plans the pushes of one publish. It is not safe for concurrent use.
 type Dispatch struct {
 	pusher *Pusher
@@ -24,6 +27,9 @@ type Dispatch struct {
 
 	routes map[model.ID]*route
 	items  []store.Item
+	// bare says of each item that it has no envelope. Its bytes then depend only on its message,
+	// due time and expiry.
+	bare []bool
 	// spareBytes is how much more the items may hold.
 	spareBytes int
 	tasks      []agenda.Task
@@ -97,29 +103,33 @@ func (d *Dispatch) route(ctx context.Context, sub *model.Subscription) (*route, 
 // message start at first.
 func (d *Dispatch) enqueue(id model.ID, message *model.Message, sub *model.Subscription, r *route, first int) bool {
 	// An envelope names its subscription, so it can share no item.
-	if d.spareBytes <= 0 && sub.Format != model.SimplifiedFormat {
+	bare := sub.Format == model.SimplifiedFormat
+	if d.spareBytes <= 0 && !bare {
 		return false
 	}
 	queued, err := endpoint.Enqueued(r.queue, sub, message, d.now)
 	if err != nil || !r.flow.limiter.Load().Allow() {
 		return false
 	}
-	item := lane.NewItem(model.ID{}, &queued, d.pusher.lanes.OfQueue(r.queue).Target(&queued))
+	target := d.pusher.lanes.OfQueue(r.queue).Target(&queued)
 	// Queues that take the same bytes share an item, so that a large body is stored once.
-	for i := first; i < len(d.items); i++ {
-		twin := &d.items[i]
-		if slices.Equal(twin.Payload, item.Payload) &&
-			!slices.ContainsFunc(twin.Targets, func(t store.Target) bool { return t.Lane == r.queue.Lane }) {
-			twin.Targets = append(twin.Targets, item.Targets...)
+	for i := first; i < len(d.items) && bare; i++ {
+		twin, known := &d.items[i], d.items[i].Targets[0]
+		if d.bare[i] && known.Expires.Equal(target.Expires) && known.State.Due.Equal(target.State.Due) &&
+			!slices.ContainsFunc(twin.Targets, func(t store.Target) bool { return t.Lane == target.Lane }) {
+			twin.Targets = append(twin.Targets, target)
 			return true
 		}
 	}
 	if d.spareBytes <= 0 {
 		return false
 	}
+	item := lane.NewItem(id.Derive(sub.ID), &queued, target)
+	if bare {
+		item.Targets = slices.Grow(item.Targets, usualTwins)
+	}
 	d.spareBytes -= len(item.Payload)
-	item.ID = id.Derive(sub.ID)
-	d.items = append(d.items, item)
+	d.items, d.bare = append(d.items, item), append(d.bare, bare)
 	return true
 }
 
