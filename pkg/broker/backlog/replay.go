@@ -19,7 +19,7 @@ const (
 	// clockSlack is how far a caller's clock may be ahead.
 	clockSlack = time.Minute
 	// CountReplay reads so many steps of a replay, and fewer where reads are billed.
-	countedSteps, sharedCountedSteps = 40, 2
+	countedSteps, sharedCountedSteps = 20, 2
 )
 
 // Range chooses messages from a topic's log: those published from From up to, but not including,
