@@ -115,11 +115,12 @@ func (r *run) start(sites ...site) {
 	for i := range 2 + producers + consumers {
 		w := &worker{run: r, random: rand.New(rand.NewPCG(r.seed, uint64(2+i)))}
 		step := w.consume
-		if i == 0 {
+		switch {
+		case i == 0:
 			step = func() { r.ifAllowed(w.reconfigure) }
-		} else if i <= producers {
+		case i <= producers:
 			step = func() { r.ifAllowed(w.produce) }
-		} else if i > producers+consumers {
+		case i > producers+consumers:
 			step = w.traceRecent
 		}
 		r.clients.Go(func() {
