@@ -4,9 +4,8 @@ import (
 	"context"
 	"encoding/json"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 )
 
 // Busy returns up to limit subscriptions, of any account, that have pushes waiting. Its cost
@@ -17,17 +16,12 @@ func (p *Pusher) Busy(ctx context.Context, limit int) ([]*model.Subscription, er
 		return nil, err
 	}
 	subs := make([]*model.Subscription, len(specs))
-	var reads errgroup.Group
-	reads.SetLimit(32)
-	for i := range specs {
-		reads.Go(func() error {
-			var spec taskSpec
-			err := json.Unmarshal(specs[i], &spec)
-			if err == nil {
-				subs[i], err = p.catalog.Subscriptions.Get(ctx, spec.Topic.String(), spec.Name)
-			}
-			return err
-		})
-	}
-	return subs, reads.Wait()
+	return subs, parallel.Each(len(specs), func(i int) error {
+		var spec taskSpec
+		err := json.Unmarshal(specs[i], &spec)
+		if err == nil {
+			subs[i], err = p.catalog.Subscriptions.Get(ctx, spec.Topic.String(), spec.Name)
+		}
+		return err
+	})
 }

@@ -15,8 +15,6 @@ import (
 // maxSkipped bounds the keys that one page passes over, such as those of expired entries.
 const maxSkipped = 50_000
 
-var errBadCursor = model.Errorf(model.InvalidArgument, "the cursor is not one that this listing returned")
-
 // span is the keys from low up to, but not including, high.
 type span struct{ low, high []byte }
 
@@ -40,11 +38,11 @@ func newPager(owner model.ID, page store.Page, valid func(section, int) bool) (*
 	}
 	tail, err := base64.RawURLEncoding.DecodeString(page.Cursor)
 	if err != nil || len(tail) == 0 {
-		return nil, errBadCursor
+		return nil, model.ErrBadCursor
 	}
 	p.from = append(globalKey(spaceLane, owner), tail...)
 	if !valid(section(tail[0]), len(p.from)) {
-		return nil, errBadCursor
+		return nil, model.ErrBadCursor
 	}
 	return p, nil
 }
