@@ -5,10 +5,9 @@ import (
 	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -199,14 +198,8 @@ func (h *History) locate(ctx context.Context, topic *model.Topic, v *verdict) (b
 }
 
 func (h *History) confirmAll(ctx context.Context, topic *model.Topic, verdicts []*verdict) error {
-	var reads errgroup.Group
-	reads.SetLimit(laneReads)
-	for _, v := range verdicts {
-		if !v.ended() {
-			reads.Go(func() error { return h.confirm(ctx, topic, v) })
-		}
-	}
-	return reads.Wait()
+	open := slices.DeleteFunc(slices.Clone(verdicts), (*verdict).ended)
+	return parallel.AtMost(laneReads, len(open), func(i int) error { return h.confirm(ctx, topic, open[i]) })
 }
 
 var fates = map[kind]lane.Fate{died: lane.Died, redriven: lane.Redriven, replayed: lane.Replayed, discarded: lane.Discarded}
