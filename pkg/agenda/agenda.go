@@ -9,11 +9,10 @@ import (
 	"sync"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -23,15 +22,17 @@ var Lane = model.ID{15: 1}
 
 // Priorities tell the tasks that wait for a worker from those that have one.
 const (
-	freePriority = 1
 	heldPriority = 2
+	// freePriority is the last that a store looks for unasked. One small read then shows whether any
+	// task is due, however many wait: a store that met them first would have to read again behind them.
+	freePriority = model.DefaultPriority
+	// formerFreePriority is what a free task of format 1 has until its next turn.
+	formerFreePriority = 1
 )
 
 // armMemory is how long an instance on a shared store does not arm a task again. What it appends
 // meanwhile is found by the task's first recheck, so this must stay well below that.
 const armMemory = 250 * time.Millisecond
-
-const parallelReads = 16
 
 // Task is background work that one worker at a time may do.
 type Task struct {
@@ -178,31 +179,35 @@ func (a *Agenda) add(ctx context.Context, now, due time.Time, tasks []Task) erro
 
 func (a *Agenda) entries(ctx context.Context, now time.Time, tasks []Task) ([]*store.Entry, error) {
 	entries := make([]*store.Entry, len(tasks))
-	var reads errgroup.Group
-	reads.SetLimit(parallelReads)
-	for i := range tasks {
-		read := func() (err error) {
-			entries[i], err = a.store.Get(ctx, now, Lane, store.Ref{ID: tasks[i].ID})
-			return err
-		}
-		if a.store.Shared() {
-			reads.Go(read)
-		} else if err := read(); err != nil {
-			return nil, err
-		}
+	atOnce := 1 // a local read takes less time than starting a goroutine
+	if a.store.Shared() {
+		atOnce = parallel.Limit
 	}
-	return entries, reads.Wait()
+	return entries, parallel.AtMost(atOnce, len(tasks), func(i int) (err error) {
+		entries[i], err = a.store.Get(ctx, now, Lane, store.Ref{ID: tasks[i].ID})
+		return err
+	})
 }
 
 // Due reports whether a task comes due within the given time, or has lost its worker.
 func (a *Agenda) Due(ctx context.Context, within time.Duration) (bool, error) {
 	now := a.now()
-	next, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: freePriority})
-	if err != nil || !next.After(now.Add(within)) {
-		return err == nil, err
+	by := now.Add(within)
+	next, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane})
+	if err == nil && next.After(now) && !next.After(by) { // it may only be the end of a lease
+		next, err = a.nextFree(ctx, now, by)
 	}
-	lapses, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: heldPriority})
-	return err == nil && !lapses.After(now), err
+	return err == nil && !next.After(by), err
+}
+
+// nextFree returns when a task that no worker holds is due: by the given time, if any is.
+func (a *Agenda) nextFree(ctx context.Context, now, by time.Time) (time.Time, error) {
+	next, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: freePriority})
+	if err != nil || !next.After(by) {
+		return next, err
+	}
+	former, err := a.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: formerFreePriority})
+	return model.Earlier(next, former), err
 }
 
 // AllHeld reports whether a worker holds each of the tasks now.

@@ -104,6 +104,26 @@ func TestTaskArmedDuringItsTurnRunsAgainAndThenRests(t *testing.T) {
 	})
 }
 
+func TestTaskThatFormat1LeftWaitingIsSeenAhead(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, seen := embeddedtest.New(t), &turns{}
+		require.NoError(t, s.Append(t.Context(), time.Now(), []store.Item{{
+			ID: task.ID, Payload: []byte(`{"kind":"test"}`),
+			Targets: []store.Target{{Lane: agenda.Lane, Expires: store.Never, State: store.State{Due: time.Now().Add(time.Minute), Priority: 1}}},
+		}}))
+		a := newAgenda(s)
+		for within, want := range map[time.Duration]bool{time.Second: false, time.Minute: true} {
+			due, err := a.Due(t.Context(), within)
+			require.NoError(t, err)
+			assert.Equal(t, want, due)
+		}
+		shift := seen.shift(func(context.Context, int, *agenda.Turn) (agenda.Outcome, error) { return idle, nil })
+		shift.Stay = time.Minute
+		a.Work(t.Context(), shift)
+		assert.Equal(t, seconds(60), seen.after(0))
+	})
+}
+
 func TestFirmTaskComesEarlyOnlyWhenWoken(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		a, seen := newAgenda(embeddedtest.New(t)), &turns{}

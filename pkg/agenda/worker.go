@@ -290,7 +290,7 @@ func (w *worker) withdrawPromise(ctx context.Context) {
 // mayLeave reports whether a passing worker is not needed. If it is, it promises to stay.
 func (w *worker) mayLeave(ctx context.Context) bool {
 	now := w.now()
-	next, err := w.store.NextDue(ctx, now, store.Selection{Lane: Lane, Priority: freePriority})
+	next, err := w.nextFree(ctx, now, now.Add(w.Stay))
 	if err != nil {
 		return false
 	}

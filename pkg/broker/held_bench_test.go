@@ -16,9 +16,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/store"
-	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
-	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 )
 
 var smallMessage = text(strings.Repeat("x", 256))
@@ -122,34 +120,6 @@ func BenchmarkHeldDueAtOnce(b *testing.B) {
 				b.ReportMetric(time.Since(began).Seconds(), "s-to-last")
 				b.ReportMetric(float64(peak)/(1<<20), "peak-live-MiB")
 			}
-		})
-	}
-}
-
-// BenchmarkIdleReadsBesideHeld meters an idle instance on DynamoDB, and the sweep's look at the agenda.
-func BenchmarkIdleReadsBesideHeld(b *testing.B) {
-	for _, size := range []struct{ messages, schedules int }{{0, 0}, {10_000, 0}, {10_000, 100}, {10_000, 1000}} {
-		b.Run(strconv.Itoa(size.messages)+"+"+strconv.Itoa(size.schedules), func(b *testing.B) {
-			db := dynamotest.New(b)
-			tables, err := dynamo.Open(b.Context(), dynamo.Config{Client: db.Client, TablePrefix: db.Prefix, CreateTables: true})
-			require.NoError(b, err)
-			var skipped atomic.Int64
-			k := benchBroker(b, tables, &skipped)
-			holdMany(b, k, size.messages, size.schedules, laterThisYear)
-			for range 6 { // past the rechecks that follow a send
-				skipped.Add(int64(model.Day))
-				time.Sleep(1200 * time.Millisecond)
-			}
-			time.Sleep(3 * time.Second)
-			db.ResetUsage()
-			const span = 5 * time.Second
-			for b.Loop() {
-				time.Sleep(span)
-			}
-			b.ReportMetric(db.ResetUsage().ReadUnits/float64(b.N)/span.Seconds(), "read-units/s")
-			_, err = k.Agenda.Due(b.Context(), time.Minute)
-			require.NoError(b, err)
-			b.ReportMetric(db.Usage().ReadUnits, "read-units/sweep")
 		})
 	}
 }

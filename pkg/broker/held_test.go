@@ -181,6 +181,19 @@ func TestManyHeldMessagesDueTogetherKeepTheirOrder(t *testing.T) {
 	})
 }
 
+func TestRechecksScanNoHeldMessagesThatAreNotDue(t *testing.T) {
+	simulatePair(t, func(t *testing.T, a, b *world) {
+		a.queue("jobs", nil)
+		a.send(heldUntil(text("later"), time.Now().Add(2*model.Day)))
+		time.Sleep(time.Second)
+		a.send(heldUntil(text("sooner"), time.Now().Add(model.Day)))
+		time.Sleep(23 * time.Hour)
+		assert.Zero(t, a.store.scans.Load()+b.store.scans.Load())
+		time.Sleep(time.Hour + time.Second)
+		assert.Equal(t, []string{"sooner"}, bodies(b.take(jobs)))
+	})
+}
+
 func TestHeldMessagesGoWithTheirResource(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.queue("jobs", nil)

@@ -18,6 +18,10 @@ const heldTask = "held"
 // indexPause keeps a task from spinning on an index that still lists what it has sent.
 const indexPause = 200 * time.Millisecond
 
+// firstPage is how many messages a task first asks for. Mostly few are due, and a shared store bills
+// for as many as were asked for.
+const firstPage = 16
+
 // Arm sees that messages which have been put among a resource's held ones are sent. The first is due then.
 func (s *Scheduler) Arm(ctx context.Context, to resource.Destination, first time.Time) error {
 	return s.dir.Agenda.Arm(ctx, s.early(first), newTask(heldTask, s.dir.HeldOf(to).ID, addressOf(to)))
@@ -47,17 +51,18 @@ func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome ag
 	// Only the first wait is within the turn, which would otherwise not hear of messages that are due sooner.
 	for waited := false; ; waited = true {
 		var held lane.Held
-		for cursor, more := "", true; more; more = cursor != "" {
+		for page, more := (store.Page{Limit: firstPage}), true; more; more = page.Cursor != "" {
 			to, err := s.open(ctx, at)
 			if to == nil {
 				return agenda.Outcome{Finished: true}, err
 			}
 			held = s.dir.HeldOf(*to)
 			var sent int
-			if sent, cursor, err = s.sendPage(ctx, *to, held, cursor); err != nil {
+			if sent, page.Cursor, err = s.sendPage(ctx, *to, held, page); err != nil {
 				return outcome, err
 			}
 			outcome.Worked = outcome.Worked || sent > 0
+			page.Limit = min(8*page.Limit, model.MaxPage)
 		}
 		next, err := held.NextPending(ctx)
 		if err != nil {
@@ -74,15 +79,22 @@ func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome ag
 	}
 }
 
-func duePage(ctx context.Context, held lane.Held, cursor string) ([]lane.Entry, string, error) {
+// duePage returns a page of the entries that are due. It begins no scan unless one is.
+func (s *Scheduler) duePage(ctx context.Context, held lane.Held, page store.Page) ([]lane.Entry, string, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, "", err
 	}
-	return held.Scan(ctx, store.Page{Cursor: cursor, Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}, true)
+	if page.Cursor == "" {
+		if next, err := held.NextPending(ctx); err != nil || next.After(s.dir.Now()) {
+			return nil, "", err
+		}
+	}
+	page.MaxBytes = model.MaxBytesBack
+	return held.Scan(ctx, page, true)
 }
 
-func (s *Scheduler) sendPage(ctx context.Context, to resource.Destination, held lane.Held, cursor string) (sent int, next string, err error) {
-	entries, next, err := duePage(ctx, held, cursor)
+func (s *Scheduler) sendPage(ctx context.Context, to resource.Destination, held lane.Held, page store.Page) (sent int, next string, err error) {
+	entries, next, err := s.duePage(ctx, held, page)
 	if err == nil {
 		entries, err = held.Take(ctx, entries)
 	}

@@ -90,7 +90,7 @@ func (s *Scheduler) Orphans(ctx context.Context, who model.Caller, name string) 
 
 // reviewPage deals with a page of the entries that are due, and returns those that need a producer.
 func (s *Scheduler) reviewPage(ctx context.Context, topic *model.Topic, halves lane.Halves, cursor string) (orphans []lane.Entry, next string, err error) {
-	due, next, err := duePage(ctx, halves.Held, cursor)
+	due, next, err := s.duePage(ctx, halves.Held, store.Page{Cursor: cursor, Limit: model.MaxPage})
 	if err != nil {
 		return nil, "", err
 	}

@@ -80,6 +80,17 @@ func TestCostOfLookingIsOneSmallRead(t *testing.T) {
 	check()
 }
 
+func TestCostOfPollingForALargeBatchIsOneSmallRead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.fillAlone(150, r.delayed)
+	poll := func() { assert.Empty(t, r.claim(r.claimOf(model.MaxBatch))) }
+	poll()
+	assert.Equal(t, dynamotest.Usage{ReadUnits: 0.5, Requests: 1}, r.cost(poll))
+	r.now = r.now.Add(time.Hour)
+	assert.Len(t, r.claim(r.claimOf(model.MaxBatch)), model.MaxBatch)
+}
+
 func (r *rig) delayed(int) store.Item {
 	it := r.item("", 10)
 	it.Targets[0].State.Due = r.now.Add(time.Hour)

@@ -44,6 +44,8 @@ type pool struct {
 	rows []row
 	// more says that the survey left rows unread.
 	more bool
+	// dry says that the survey found nothing. The next reads few rows, which may again all be not due.
+	dry bool
 	// began is when the survey began, and keep whether claims that start later may use it.
 	began time.Time
 	keep  bool
@@ -63,7 +65,7 @@ func (m *memo) poolFor(from store.Selection) *pool {
 		if since > 2*triedLife {
 			m.triedBefore, m.window = nil, 0
 		}
-		maps.DeleteFunc(m.pools, func(_ selectionKey, p *pool) bool { return time.Since(p.began) > poolLife })
+		maps.DeleteFunc(m.pools, func(_ selectionKey, p *pool) bool { return time.Since(p.began) > triedLife })
 		maps.DeleteFunc(m.bookmarks, func(_ selectionKey, b *bookmark) bool { return time.Since(b.used) > recheckGap })
 	}
 	if m.pools[k] == nil {
@@ -107,6 +109,9 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candi
 	exhausted := current && (!p.more || !p.keep)
 	// A row that serves several claims counts for as many in the window.
 	want := max(most, int(m.window)/max(m.entriesPerRow/most, 1), cheapRows)
+	if p.dry {
+		want = cheapRows
+	}
 	m.mu.Unlock()
 	if len(rows) > 0 || exhausted {
 		return rows, nil, nil
@@ -120,7 +125,8 @@ func (c *claimer) candidates(ctx context.Context, most, lines int) (rows []candi
 	m.mu.Lock()
 	defer m.mu.Unlock()
 	p.rows, p.more, p.began, p.took = found.rows, found.more, began, time.Since(began)
-	if len(p.rows) > 0 {
+	p.dry = len(p.rows) == 0
+	if !p.dry {
 		entries := 0
 		for _, r := range p.rows {
 			entries += r.key.size()
