@@ -42,7 +42,7 @@ func statusCells(status *wire.Status) []any {
 }
 
 func oldest(counts wire.Counts) string {
-	if counts.Total == 0 {
+	if counts.Total == counts.Delayed {
 		return ""
 	}
 	return units.Seconds(counts.OldestAgeSeconds).String()

@@ -46,6 +46,13 @@ func TestEachKindFromCreateToDelete(t *testing.T) {
 	}
 }
 
+func TestABacklogOfDelayedMessagesHasNoAge(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create jobs")
+	s.ok("send jobs later --delay 1h")
+	assert.Regexp(t, `\njobs +1 +0 +- `, s.ok("queue list"))
+}
+
 func TestExitCodes(t *testing.T) {
 	s := serve(t)
 	s.ok("queue create jobs")

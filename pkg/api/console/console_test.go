@@ -71,6 +71,17 @@ func TestSendAndPeek(t *testing.T) {
 	assert.Contains(t, b.read("/queues/q/messages?id="+b.backlog(ref)[0].ID), "the end")
 }
 
+func TestABacklogOfDelayedMessagesHasNoAge(t *testing.T) {
+	t.Parallel()
+	b := signedIn(t)
+	b.submit("/new/queue", "name", "q", "delay", "3600")
+	b.submit("/queues/q/send", "body", "later")
+	require.Len(t, b.backlog(model.QueueRef("q")), 1)
+	for _, path := range []string{"/queues", "/queues/q"} {
+		assert.NotRegexp(t, "\\d{3}\u00a0d", b.read(path), path)
+	}
+}
+
 func TestSecretsAreShownOnce(t *testing.T) {
 	t.Parallel()
 	b := signedIn(t)

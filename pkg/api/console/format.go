@@ -57,7 +57,7 @@ func span(d time.Duration, most int) string {
 func exactly(d time.Duration) string { return span(d, len(units)) }
 
 func oldest(counts model.Counts) string {
-	if counts.Total() == 0 {
+	if counts.Oldest.IsZero() {
 		return nothing
 	}
 	return span(time.Since(counts.Oldest), 1)
