@@ -228,6 +228,20 @@ func TestHistoryShowsAHeldMessageAsWaiting(t *testing.T) {
 	})
 }
 
+func TestASubscriberSeesAHeldMessageOnlyOnceItIsPublished(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.topic(nil)
+		reader := model.Caller{Account: root.Account, Role: model.Subscriber, Topic: "news"}
+		id := w.publish(heldUntil(text("x"), time.Now().Add(time.Hour)))[0].ID
+		_, err := w.Inspector.Story(w.ctx, reader, "news", id)
+		requireCode(t, model.NotFound, err)
+		time.Sleep(61 * time.Minute)
+		story, err := w.Inspector.Story(w.ctx, reader, "news", id)
+		require.NoError(t, err)
+		assert.Equal(t, "x", string(story.Message.Body))
+	})
+}
+
 func TestACommitThatWasInterruptedIsFinishedOnce(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *clockedWorld) {
 		w.topic(nil)

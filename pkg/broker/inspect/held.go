@@ -43,10 +43,11 @@ func (in *Inspector) browseHeld(ctx context.Context, to resource.Destination, he
 	return deliveries, next, err
 }
 
-// story is History.Story, which also knows the messages that are still held.
-func (in *Inspector) story(ctx context.Context, topic *model.Topic, subs []*model.Subscription, id string) (*history.Story, error) {
+// story is History.Story, which also knows the messages that are still held. Those are the team's
+// own until they are published, so a subscriber finds none.
+func (in *Inspector) story(ctx context.Context, who model.Caller, topic *model.Topic, subs []*model.Subscription, id string) (*history.Story, error) {
 	story, err := in.history.Story(ctx, topic, subs, id)
-	if model.CodeOf(err) != model.NotFound {
+	if model.CodeOf(err) != model.NotFound || who.Role == model.Subscriber {
 		return story, err
 	}
 	e, err := findHeld(ctx, in.dir.Lanes.HeldOfTopic(topic), id)

@@ -21,7 +21,7 @@ func (in *Inspector) Story(ctx context.Context, who model.Caller, topicName, id 
 	if err != nil {
 		return nil, err
 	}
-	story, err := in.story(ctx, topic, subs, strings.TrimSpace(id))
+	story, err := in.story(ctx, who, topic, subs, strings.TrimSpace(id))
 	if err != nil {
 		return nil, err
 	}
