@@ -3,12 +3,14 @@ package e2e_test
 import (
 	"bufio"
 	"cmp"
+	"net/http/httptest"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"regexp"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -58,18 +60,20 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 	readme, err := os.ReadFile(filepath.Join(checkout.Root(), "README.md"))
 	require.NoError(t, err)
 	installed := t.TempDir()
-	// Only the port differs from a reader's, whose 7480 is free.
+	// Only the ports differ from a reader's, whose 7480 and 9000 are free.
 	user := target.Command(t).Env
 	user = append(user, "KURIR_LISTEN=127.0.0.1:0", "PATH="+installed+string(filepath.ListSeparator)+os.Getenv("PATH"))
 	developer := append(os.Environ(), "GOBIN="+installed)
+	down := httptest.NewServer(nil)
+	down.Close()
 	shell := func(line string, env []string) *exec.Cmd {
-		cmd := exec.Command("sh", "-c", "exec "+line)
+		cmd := exec.Command("sh", "-c", "exec "+strings.ReplaceAll(line, "http://127.0.0.1:9000", down.URL))
 		cmd.Dir, cmd.Env = checkout.Root(), env
 		return cmd
 	}
 
 	var listener terminal
-	var printed string
+	var printed, traced string
 	for _, block := range regexp.MustCompile("(?ms)^```sh\n(.*?)^```").FindAllStringSubmatch(string(readme), -1) {
 		for line := range strings.Lines(block[1]) {
 			switch {
@@ -82,8 +86,14 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 			case strings.HasPrefix(line, "kurir listen"):
 				listener = openTerminal(t, shell(line, user))
 				listener.shows(t, "Listening")
+			case strings.HasPrefix(line, "kurir trace"):
+				// A reader types slower than the pushes go out.
+				require.Eventually(t, func() bool {
+					traced = run(t, shell(line, user))
+					return strings.Count(traced, "attempt 1") == 2 && strings.Contains(traced, "next try")
+				}, patience, 100*time.Millisecond)
 			case strings.HasPrefix(line, "kurir"):
-				printed = run(t, shell(line, user))
+				printed += run(t, shell(line, user))
 			default:
 				run(t, shell(line, developer))
 			}
@@ -91,6 +101,14 @@ func TestTheReadmesCommandsWork(t *testing.T) {
 	}
 	listener.shows(t, ` verified .*\{"order": 1\}`)
 	assert.Contains(t, printed, "resize 7.png")
+	shown := regexp.MustCompile("(?ms)^```text\n(.*?)^```").FindSubmatch(readme)
+	require.NotNil(t, shown, "the README shows no trace")
+	assert.Equal(t, withoutChance(string(shown[1])), withoutChance(traced))
+}
+
+// withoutChance blanks what differs from one run of a trace to the next: ids, times, ports and latencies.
+func withoutChance(trace string) string {
+	return regexp.MustCompile(`[0-9A-F]{32}|\d{4}-[\d-]+ [\d:]+|kurir-listen-\w+|:\d+/? +\d+ms +`).ReplaceAllString(trace, "_")
 }
 
 func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
@@ -99,7 +117,7 @@ func TestLinksInTheDocsLeadSomewhere(t *testing.T) {
 	require.NoError(t, err)
 	guides, err := filepath.Glob(filepath.Join(checkout.Root(), "docs", "guides", "*.md"))
 	require.NoError(t, err)
-	for _, page := range append(append(pages, guides...), filepath.Join(checkout.Root(), "README.md")) {
+	for _, page := range append(append(pages, guides...), filepath.Join(checkout.Root(), "README.md"), filepath.Join(checkout.Root(), "CHANGELOG.md")) {
 		text, err := os.ReadFile(page)
 		require.NoError(t, err)
 		for _, link := range regexp.MustCompile(`\]\(([\w./-]*)(?:#([\w-]+))?\)`).FindAllStringSubmatch(string(text), -1) {
