@@ -76,7 +76,8 @@ func (c *traceCommand) find(ctx context.Context, topic client.Topic, streams Str
 	}
 	if len(stories) == 0 {
 		return nil, failWith(exitNotFound,
-			"the topic %s has no message with the id or deduplication id %q: it was never published there, or its history has expired", c.Topic, id)
+			"the topic %s has no message with the id or deduplication id %q: it was never published there, or its history has expired. "+
+				"If it is still held, find its id with: kurir held list topic/%[1]s", c.Topic, id)
 	}
 	return stories, nil
 }
