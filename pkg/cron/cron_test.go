@@ -1,6 +1,8 @@
 package cron_test
 
 import (
+	"fmt"
+	"math/rand/v2"
 	"strings"
 	"testing"
 	"time"
@@ -55,6 +57,55 @@ func TestADailyTimeTicksOnceEveryDayOfTheYear(t *testing.T) {
 				require.Equal(t, ticks[0].YearDay()+i, tick.YearDay(), "%s in %s: %v", expression, zone, tick)
 			}
 			assert.True(t, ticks[300].Equal(timetable.Latest(ticks[0], ticks[301].Add(-time.Second))))
+		}
+	}
+}
+
+// The reference walks minute by minute through real time, around each change of a zone's clocks.
+func TestTicksAgreeWithAWalkThroughEveryChangeOfClocks(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for _, name := range []string{"America/New_York", "America/Santiago", "America/Havana", "Australia/Lord_Howe", "Antarctica/Troll", "Europe/Dublin"} {
+		zone, err := time.LoadLocation(name)
+		require.NoError(t, err)
+		shown := func(at time.Time) time.Time {
+			_, offset := at.In(zone).Zone()
+			return at.UTC().Add(time.Duration(offset) * time.Second)
+		}
+		change := time.Date(2027, 1, 1, 0, 0, 0, 0, zone)
+		for range 2 {
+			_, change = change.ZoneBounds()
+			for range 40 {
+				minuteStep, firstHour, hourStep := 1+random.IntN(59), random.IntN(4), 1+random.IntN(12)
+				if random.IntN(4) == 0 {
+					firstHour, hourStep = 0, 1
+				}
+				expression := fmt.Sprintf("*/%d %d-23/%d * * *", minuteStep, firstHour, hourStep)
+				matches := func(wall time.Time) bool {
+					return wall.Minute()%minuteStep == 0 && wall.Hour() >= firstHour && (wall.Hour()-firstHour)%hourStep == 0
+				}
+				from, until := change.Add(time.Duration(random.IntN(360)-240)*time.Minute), change.Add(26*time.Hour)
+				var want []int64
+				for at, reached := change.Add(-5*time.Hour), shown(change.Add(-5*time.Hour)); !at.After(until); at = at.Add(time.Minute) {
+					ticks := false
+					for reached.Before(shown(at)) {
+						reached = reached.Add(time.Minute)
+						ticks = ticks || matches(reached)
+					}
+					if firstHour == 0 && hourStep == 1 {
+						ticks = matches(shown(at))
+					}
+					if ticks && at.After(from) {
+						want = append(want, at.Unix())
+					}
+				}
+				timetable, err := cron.Parse(expression, name)
+				require.NoError(t, err)
+				var got []int64
+				for tick := timetable.Next(from); !tick.After(until); tick = timetable.Next(tick) {
+					got = append(got, tick.Unix())
+				}
+				require.Equal(t, want, got, "%s in %s from %v", expression, name, from)
+			}
 		}
 	}
 }
