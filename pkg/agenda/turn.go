@@ -77,6 +77,13 @@ func (t *Turn) Progress() []byte {
 	return decodeNote(t.state.Note).progress
 }
 
+// Rechecks reports whether the turn is only a recheck: the task has not been armed since its last.
+func (t *Turn) Rechecks() bool {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return decodeNote(t.state.Note).rechecked > 0
+}
+
 // Save keeps up to 2 KiB for later turns.
 func (t *Turn) Save(ctx context.Context, progress []byte) error {
 	return t.change(ctx, func(_ *store.Change, n *note) { n.progress = progress })

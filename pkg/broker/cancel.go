@@ -3,8 +3,11 @@ package broker
 import (
 	"cmp"
 	"context"
+	"errors"
+	"slices"
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
+	"github.com/kurir-mq/kurir/pkg/broker/schedule"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
@@ -21,17 +24,25 @@ func (b *Broker) Cancel(ctx context.Context, who model.Caller, ref model.Ref, re
 	if err != nil {
 		return nil, err
 	}
-	return results, parallel.Each(len(results), func(i int) error {
+	withdrawn := make([]*lane.Entry, len(results))
+	err = parallel.Each(len(results), func(i int) error {
 		if model.CodeOf(results[i].Err) != model.InvalidReceipt {
 			return nil
 		}
-		held, err := b.Scheduler.Cancel(ctx, to, receipts[i])
-		if held && (err == nil || model.CodeOf(err) == model.StaleReceipt) {
+		switch e, err := b.Scheduler.Cancel(ctx, to, receipts[i]); {
+		case err == nil:
+			results[i].Err, withdrawn[i] = nil, e
+		case model.CodeOf(err) == model.StaleReceipt:
 			results[i].Err = err
-			return nil
+		case !errors.Is(err, schedule.ErrNotHeld):
+			return err
 		}
-		return err
+		return nil
 	})
+	if to.Topic != nil {
+		b.History.Cancelled(ctx, to.Topic, slices.DeleteFunc(withdrawn, func(e *lane.Entry) bool { return e == nil }))
+	}
+	return results, err
 }
 
 func (b *Broker) cancelDelayed(ctx context.Context, to resource.Destination, receipts []string) ([]Result, error) {

@@ -108,6 +108,43 @@ func TestAHeldMessageComesOnTimeAndStartsItsLifeThen(t *testing.T) {
 	simulatePair(t, func(t *testing.T, a, _ *world) { check(t, a) })
 }
 
+func TestAHeldMessageIsNotKeptWaitingByOneThatIsDueJustAfterIt(t *testing.T) {
+	simulatePair(t, func(t *testing.T, a, _ *world) {
+		a.queue("jobs", nil)
+		second := time.Now().Add(time.Minute)
+		a.send(heldUntil(text("second"), second))
+		time.Sleep(time.Until(second) - 1400*time.Millisecond)
+		first := time.Now().Add(50 * time.Millisecond)
+		a.send(heldUntil(text("first"), first))
+		assert.Equal(t, []string{"first"}, bodies(a.receive(jobs, broker.ReceiveOptions{Wait: 10 * time.Second})))
+		assert.Less(t, time.Since(first), 700*time.Millisecond)
+	})
+}
+
+func TestAMessageIsHeldForAYearThroughAPurge(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", func(s *model.QueueSettings) { s.Retention = time.Minute })
+		w.send(heldUntil(text("far"), time.Now().Add(model.MaxHold)))
+		require.NoError(t, w.Backlogs.Purge(w.ctx, root, jobs))
+		time.Sleep(model.MaxHold - time.Second)
+		assert.Len(t, w.held(jobs), 1)
+		assert.Empty(t, w.take(jobs))
+		time.Sleep(2 * time.Second)
+		assert.Equal(t, []string{"far"}, bodies(w.take(jobs)))
+	})
+}
+
+func TestAHeldMessageIsFoundByItsIDWithoutAScan(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", nil)
+		sent := w.send(heldUntil(text("other"), time.Now().Add(time.Hour)), heldUntil(text("wanted"), time.Now().Add(time.Hour)))
+		found, _, err := w.Inspector.Held(w.ctx, root, jobs, inspect.MessagePage{MessageID: sent[1].ID})
+		require.NoError(t, err)
+		assert.Equal(t, []string{"wanted"}, bodies(found))
+		assert.Zero(t, w.store.scans.Load())
+	})
+}
+
 func TestDeliverAtIsChecked(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.queue("jobs", nil)
@@ -242,6 +279,45 @@ func TestASubscriberSeesAHeldMessageOnlyOnceItIsPublished(t *testing.T) {
 	})
 }
 
+func TestHistoryShowsACancelledHeldMessageAsDiscarded(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *clockedWorld) {
+		w.topic(nil)
+		w.queue("jobs", nil)
+		w.subscribe("copy", queueEndpoint("jobs"))
+		picky := subscriptionTo("picky", "")
+		picky.Edit = func(s *model.SubscriptionSettings) {
+			s.Endpoint, s.Filter = queueEndpoint("jobs"), model.Filter{Type: model.TagFilter, Expression: "other"}
+		}
+		_, _, err := w.PutSubscription(w.ctx, root, picky)
+		require.NoError(t, err)
+		due := w.now().Add(30 * model.Day)
+		own := with(tagged("y", "renew"), func(d *model.Draft) { d.ID = "01" + model.NewID(due).String() })
+		sent := w.publish(heldUntil(tagged("x", "renew"), due), heldUntil(own, due.Add(time.Minute)))
+		results, err := w.Cancel(w.ctx, root, newsTopic, []string{sent[0].Receipt, "forged", sent[1].Receipt})
+		require.NoError(t, err)
+		requireCode(t, model.InvalidReceipt, results[1].Err)
+		w.subscribe("late", queueEndpoint("jobs"))
+		for _, wait := range []time.Duration{0, 36 * model.Day} {
+			w.pass(wait)
+			for _, m := range sent {
+				story, err := w.Inspector.Story(w.ctx, root, "news", m.ID)
+				require.NoError(t, err)
+				assert.Equal(t, []any{m.ID, true, "renew"}, []any{story.ID, story.Cancelled, story.Tag})
+				require.Len(t, story.Deliveries, 2)
+				assert.Equal(t, []history.State{history.Discarded, history.Filtered}, []history.State{story.Deliveries[0].State, story.Deliveries[1].State})
+			}
+			listed, _, err := w.Inspector.Published(w.ctx, root, "news", history.MessageQuery{})
+			require.NoError(t, err)
+			assert.Empty(t, listed)
+		}
+		_, err = w.Inspector.Story(w.ctx, model.Caller{Account: root.Account, Role: model.Subscriber, Topic: "news"}, "news", sent[0].ID)
+		requireCode(t, model.NotFound, err)
+		w.pass(2 * model.Day)
+		_, err = w.Inspector.Story(w.ctx, root, "news", sent[0].ID)
+		requireCode(t, model.NotFound, err)
+	})
+}
+
 func TestACommitThatWasInterruptedIsFinishedOnce(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *clockedWorld) {
 		w.topic(nil)
@@ -266,5 +342,35 @@ func TestACommitThatWasInterruptedIsFinishedOnce(t *testing.T) {
 			return err == nil && len(open) == 1
 		})
 		assert.Equal(t, []string{"lost"}, w.collect(team, 1))
+	})
+}
+
+func TestATransactionThatWasCheckedInVainBecomesADeadLetter(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.topic(nil)
+		_, err := w.Prepare(w.ctx, root, "news", []model.Draft{text("orphan")}, 0)
+		require.NoError(t, err)
+		orphans, err := w.Scheduler.Orphans(w.ctx, root, "news")
+		require.NoError(t, err)
+		require.Len(t, orphans, 1)
+		time.Sleep(model.MaxTransaction + 2*time.Minute)
+		halves, _, err := w.Inspector.Transactions(w.ctx, root, newsTopic, inspect.MessagePage{})
+		require.NoError(t, err)
+		require.Len(t, halves, 1)
+		require.NotNil(t, halves[0].Origin)
+		assert.Equal(t, 1, halves[0].Origin.Attempts)
+	})
+}
+
+func TestTheAgendaRestsOnceTransactionsHaveEnded(t *testing.T) {
+	simulatePair(t, func(t *testing.T, a, _ *world) {
+		a.topic(nil)
+		halves, err := a.Prepare(a.ctx, root, "news", []model.Draft{text("x")}, time.Minute)
+		require.NoError(t, err)
+		require.NoError(t, a.withdraw(newsTopic, halves[0].Receipt))
+		time.Sleep(7 * time.Hour)
+		due, err := a.Agenda.Due(a.ctx, model.Day)
+		require.NoError(t, err)
+		assert.False(t, due)
 	})
 }

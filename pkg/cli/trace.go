@@ -85,7 +85,14 @@ func (c *traceCommand) find(ctx context.Context, topic client.Topic, streams Str
 func printStory(out io.Writer, story *wire.Story) error {
 	rows := newTable(out)
 	rows.row("message", story.ID)
-	rows.row("published", story.SentAt)
+	switch {
+	case story.Cancelled:
+		rows.row("cancelled, was due", story.SentAt)
+	case story.Message != nil && story.Message.State == string(model.Held):
+		rows.row("held since", story.SentAt)
+	default:
+		rows.row("published", story.SentAt)
+	}
 	if !story.DueAt.IsZero() {
 		rows.row("due", story.DueAt)
 	}

@@ -2,6 +2,8 @@ package history
 
 import (
 	"context"
+	"maps"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,6 +38,12 @@ type batch struct {
 	size    int
 }
 
+func newBatch(topic topicName) *batch {
+	return &batch{topicName: topic, trails: map[model.ID]*trail{}, forms: map[form]*form{}, failures: map[model.ID][]*trail{}}
+}
+
+func (b *batch) newestFirst() []*trail { return slices.SortedFunc(maps.Values(b.trails), newestFirst) }
+
 // unwritten holds the batches, by topic.
 type unwritten struct {
 	mu      sync.Mutex
@@ -59,7 +67,7 @@ func (h *History) add(ctx context.Context, topic topicName, edit func(*batch)) {
 	u.mu.Lock()
 	b := u.batches[topic.id]
 	if b == nil {
-		b = &batch{topicName: topic, trails: map[model.ID]*trail{}, forms: map[form]*form{}, failures: map[model.ID][]*trail{}}
+		b = newBatch(topic)
 		u.batches[topic.id] = b
 		select {
 		case u.added <- struct{}{}:

@@ -33,7 +33,7 @@ func (h *History) Failures(ctx context.Context, topic *model.Topic, sub *model.S
 	var message *found
 	if messageID != "" && !topic.NoHistory && (page.Cursor == "" || strings.HasPrefix(page.Cursor, trailCursor)) {
 		var err error
-		if message, err = h.byID(ctx, topic, messageID, false); err != nil {
+		if message, err = h.byID(ctx, topic, messageID, h.loader(ctx, topic, false)); err != nil {
 			return nil, "", err
 		}
 	}

@@ -54,6 +54,10 @@ func logID(kind string, owner []byte) model.ID {
 // trailLog holds a topic's records, by the time of their newest message.
 func trailLog(topic model.ID) model.ID { return logID("history/trails/", topic[:]) }
 
+// cancelledLog is a trailLog for the held messages that were cancelled. They have the times for which
+// they were held, up to a year ahead, and would fill the first pages of every list.
+func cancelledLog(topic model.ID) model.ID { return logID("history/cancelled/", topic[:]) }
+
 // failureLog holds a subscription's failed attempts, by the time when they were written.
 func failureLog(sub model.ID) model.ID { return logID("history/failures/", sub[:]) }
 

@@ -41,7 +41,7 @@ func (h *History) walk(
 	started := time.Now()
 	for _, s := range within {
 		s.to = min(s.to, before.Time().UnixMilli())
-		reader := h.newReader(topic, s)
+		reader := h.newReader(topic, trailLog(topic.ID), s)
 		for !reader.done && s.from <= s.to {
 			trails, err := reader.next(ctx)
 			if err != nil {
@@ -73,10 +73,10 @@ type reader struct {
 	done      bool
 }
 
-func (h *History) newReader(topic *model.Topic, s span) *reader {
+func (h *History) newReader(topic *model.Topic, log model.ID, s span) *reader {
 	return &reader{
 		History: h, topic: topic, span: s, partial: map[model.ID]*trail{},
-		read: between(trailLog(topic.ID), backwards(s.to+maxRecordSpan), backwards(s.from)),
+		read: between(log, backwards(s.to+maxRecordSpan), backwards(s.from)),
 	}
 }
 
@@ -120,10 +120,10 @@ func (r *reader) next(ctx context.Context) ([]*trail, error) {
 	return whole, nil
 }
 
-// recorded returns what the records say of one message, or nil.
-func (h *History) recorded(ctx context.Context, topic *model.Topic, key model.ID) (*trail, error) {
+// recorded returns what the records in one of a topic's logs say of a message, or nil.
+func (h *History) recorded(ctx context.Context, topic *model.Topic, log, key model.ID) (*trail, error) {
 	at := key.Time().UnixMilli()
-	reader := h.newReader(topic, span{at, at})
+	reader := h.newReader(topic, log, span{at, at})
 	reader.read.Page = store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}
 	for !reader.done {
 		trails, err := reader.next(ctx)
@@ -157,7 +157,7 @@ type found struct {
 // load returns nil if neither the records nor the log know the message. It reads the log only if
 // withMessage is set or the records lack the publish.
 func (h *History) load(ctx context.Context, topic *model.Topic, key model.ID, withMessage bool) (*found, error) {
-	t, err := h.recorded(ctx, topic, key)
+	t, err := h.recorded(ctx, topic, trailLog(topic.ID), key)
 	if err != nil {
 		return nil, err
 	}

@@ -23,12 +23,12 @@ func (h *History) ForgetSubscription(ctx context.Context, sub *model.Subscriptio
 // nothing of a message, are left to expire.
 func (h *History) ForgetTopic(ctx context.Context, topic *model.Topic) error {
 	h.flush(ctx, topic.ID)
-	return h.store.Drop(ctx, trailLog(topic.ID))
+	return errors.Join(h.store.Drop(ctx, trailLog(topic.ID)), h.store.Drop(ctx, cancelledLog(topic.ID)))
 }
 
 // Logs returns the logs that hold a topic's history. The last is shared with the account's other topics.
 func Logs(topic *model.Topic, subs []*model.Subscription) []model.ID {
-	logs := []model.ID{trailLog(topic.ID)}
+	logs := []model.ID{trailLog(topic.ID), cancelledLog(topic.ID)}
 	for _, sub := range subs {
 		logs = append(logs, failureLog(sub.ID))
 	}

@@ -17,6 +17,8 @@ type Story struct {
 	Message *model.Message
 	// Held says that the message has yet to be published. Its Deliveries are then as they would be now.
 	Held bool
+	// Cancelled says that it was held and never published. Sent is then when it would have been.
+	Cancelled bool
 	// Deliveries has one for each subscription that the message met.
 	Deliveries []Delivery
 }
@@ -27,23 +29,27 @@ func (h *History) Story(ctx context.Context, topic *model.Topic, subs []*model.S
 	if err := h.open(ctx, topic); err != nil {
 		return nil, err
 	}
-	f, err := h.byID(ctx, topic, id, true)
+	f, err := h.byID(ctx, topic, id, h.loader(ctx, topic, true))
 	if err != nil {
 		return nil, err
 	}
 	if f == nil {
 		return nil, noSuchMessage(topic, id)
 	}
-	var verdicts []*verdict
+	verdicts := judgeAll(f, subs)
+	if err := h.confirmAll(ctx, topic, verdicts); err != nil {
+		return nil, err
+	}
+	return &Story{Summary: f.summary(), Message: f.message, Deliveries: deliveries(verdicts)}, nil
+}
+
+func judgeAll(f *found, subs []*model.Subscription) (verdicts []*verdict) {
 	for _, sub := range subs {
 		if v := judge(f, sub); v != nil {
 			verdicts = append(verdicts, v)
 		}
 	}
-	if err := h.confirmAll(ctx, topic, verdicts); err != nil {
-		return nil, err
-	}
-	return &Story{Summary: f.summary(), Message: f.message, Deliveries: deliveries(verdicts)}, nil
+	return verdicts
 }
 
 // rocketMQIDLength is that of the ids that RocketMQ's clients make.
@@ -57,16 +63,20 @@ func noSuchMessage(topic *model.Topic, id string) error {
 	return model.Errorf(model.NotFound, "the topic %q has no message %s: it was never published there, or its history has expired", topic.Name, id)
 }
 
-// byID returns nil if there is no message with the id.
-func (h *History) byID(ctx context.Context, topic *model.Topic, id string, withMessage bool) (*found, error) {
+func (h *History) loader(ctx context.Context, topic *model.Topic, withMessage bool) func(model.ID) (*found, error) {
+	return func(key model.ID) (*found, error) { return h.load(ctx, topic, key, withMessage) }
+}
+
+// byID returns nil if load finds no message with the id, under any key that it may have.
+func (h *History) byID(ctx context.Context, topic *model.Topic, id string, load func(key model.ID) (*found, error)) (*found, error) {
 	if key, unreadable := model.ParseID(id); unreadable == nil {
-		if f, err := h.load(ctx, topic, key, withMessage); err != nil || f != nil && f.senderID == "" {
+		if f, err := load(key); err != nil || f != nil && f.senderID == "" {
 			return f, err
 		}
 	}
 	keys, err := h.lookUp(ctx, topic.Account, topic, id)
 	for _, key := range keys[topic.Name] {
-		if f, err := h.load(ctx, topic, key, withMessage); err != nil || f != nil && strings.EqualFold(f.senderID, id) {
+		if f, err := load(key); err != nil || f != nil && strings.EqualFold(f.senderID, id) {
 			return f, err
 		}
 	}

@@ -218,7 +218,7 @@ func TestWhatIsMadeAgainInheritsNoHistory(t *testing.T) {
 		pass(time.Minute)
 		assert.Equal(t, model.NotFound, w.storyCode(id))
 		assert.Empty(t, must(w.Inspector.FindMessage(w.ctx, root, id))(t))
-		for _, log := range history.Logs(made, subs)[:1+len(subs)] {
+		for _, log := range history.Logs(made, subs)[:2+len(subs)] {
 			assert.Zero(t, must(w.store.CountLog(w.ctx, time.Now(), log))(t).Active)
 		}
 	})

@@ -99,18 +99,24 @@ func (h *History) write(ctx context.Context, b *batch) error {
 	}
 	var tallyErr error
 	if !topic.NoHistory {
-		trails := slices.SortedFunc(maps.Values(b.trails), newestFirst)
+		trails := b.newestFirst()
 		// The tally comes first, so that it leads a search to every record that there is.
 		tallyErr = h.addToTally(ctx, topic, tallyOf(trails))
-		for len(trails) > 0 {
-			n := recordSize(trails)
-			items, trails = append(items, h.recordItem(topic, trailLog(topic.ID), trails[0].time(), trails[:n])), trails[n:]
-		}
+		items = append(items, h.recordItems(topic, trailLog(topic.ID), trails)...)
 	}
 	if len(items) == 0 {
 		return tallyErr
 	}
 	return errors.Join(tallyErr, h.store.Append(ctx, now, items))
+}
+
+// recordItems returns the records that hold trails, which are newest first.
+func (h *History) recordItems(topic *model.Topic, log model.ID, trails []*trail) (items []store.Item) {
+	for len(trails) > 0 {
+		n := recordSize(trails)
+		items, trails = append(items, h.recordItem(topic, log, trails[0].time(), trails[:n])), trails[n:]
+	}
+	return items
 }
 
 // recordSize returns how many of the trails, which are newest first, go into the next record.

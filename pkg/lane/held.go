@@ -25,7 +25,7 @@ const heldGrace = 30 * model.Day
 
 // Held is a lane of messages that have yet to enter their queue or topic.
 //
-// Nothing in it is leased. An entry is taken, which no cancel can undo, then sent in a way that is
+// No consumer leases from it. An entry is taken, which no cancel can undo, then sent in a way that is
 // safe to repeat, then deleted. So after a crash the next worker goes on at once, and in order.
 type Held struct {
 	*Lane
@@ -94,15 +94,15 @@ func (h Held) Issued(ctx context.Context, receipt string) (bool, error) {
 
 var errSent = model.Errorf(model.StaleReceipt, "the message has already been sent, or was cancelled before")
 
-// Withdraw deletes the message that a receipt is for. Its error is model.StaleReceipt if that comes too late.
-func (h Held) Withdraw(ctx context.Context, receipt string) error {
-	_, err := h.change(ctx, receipt, func(e *Entry) (*store.Change, error) {
+// Withdraw deletes the message that a receipt is for, and returns it. Its error is model.StaleReceipt
+// if that comes too late.
+func (h Held) Withdraw(ctx context.Context, receipt string) (*Entry, error) {
+	return h.change(ctx, receipt, func(e *Entry) (*store.Change, error) {
 		if e == nil || e.Taken() {
 			return nil, errSent
 		}
 		return new(e.Deleted()), nil
 	})
-	return err
 }
 
 // change applies what decide returns for a receipt's entry, which is nil if it is gone. It asks again
@@ -147,21 +147,21 @@ func (h Held) Take(ctx context.Context, entries []Entry) ([]Entry, error) {
 	return taken, err
 }
 
-// GiveUp makes dead letters of entries, which stay in this lane until they expire.
+// GiveUp makes dead letters of entries, which stay in this lane until they expire. It leases them
+// while it tells of them, so a crash may have them told of twice but not never.
 func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) error {
-	changes := make([]store.Change, len(entries))
-	for i, e := range entries {
-		e.State = store.State{Due: e.Expires, Priority: asidePriority, Attempts: e.Attempts, Received: h.keeper.now(), Note: []byte(reason)}
-		changes[i] = e.Restated()
+	now := h.keeper.now()
+	leased, err := h.restate(ctx, entries, func(e *Entry) { e.State = Leased(e.State, now, moveLease) })
+	if len(leased) == 0 {
+		return err
 	}
-	applied, err := h.Apply(ctx, changes)
-	count := len(slices.DeleteFunc(applied, func(ok bool) bool { return !ok }))
-	if count > 0 {
-		h.keeper.metrics.Add(h.owner.Account, metric.DeadLettered, count)
-		h.keeper.log.WarnContext(ctx, "held messages became dead letters", h.logAttr(), "count", count, "reason", reason)
-		if h.keeper.OnDeadLetters != nil {
-			h.keeper.OnDeadLetters(ctx, DeadLetters{Account: h.owner.Account, From: h.of, Count: count, Reason: reason})
-		}
+	h.keeper.tellOfDead(ctx, DeadLetters{Account: h.owner.Account, From: h.of, Count: len(leased), Reason: reason})
+	dead, err := h.restate(ctx, leased, func(e *Entry) {
+		e.State = store.State{Due: e.Expires, Priority: asidePriority, Token: NewToken(), Attempts: e.Attempts, Received: now, Note: []byte(reason)}
+	})
+	if len(dead) > 0 {
+		h.keeper.metrics.Add(h.owner.Account, metric.DeadLettered, len(dead))
+		h.keeper.log.WarnContext(ctx, "held messages became dead letters", h.logAttr(), "count", len(dead), "reason", reason)
 	}
 	return err
 }

@@ -90,3 +90,9 @@ func (k *Keeper) Signer(ctx context.Context) (*Signer, error) {
 	k.signer.Store(signer)
 	return signer, nil
 }
+
+func (k *Keeper) tellOfDead(ctx context.Context, batch DeadLetters) {
+	if k.OnDeadLetters != nil {
+		k.OnDeadLetters(ctx, batch)
+	}
+}

@@ -14,6 +14,7 @@ type Published struct {
 // Story is what became of a message that was published.
 type Story struct {
 	Published
+	Cancelled  bool       `json:"cancelled,omitzero" doc:"It was held for a deliverAt, and cancelled before that. sentAt is when it would have been published."`
 	Message    *Message   `json:"message,omitzero" doc:"Present while the topic retains it, for a key that may read messages."`
 	Deliveries []Delivery `json:"deliveries" nullable:"false" doc:"One for each subscription that the message met."`
 }

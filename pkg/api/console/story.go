@@ -56,20 +56,33 @@ func storyPage(c *call) (*page, error) {
 		crumbs(g.If(!c.inPortal(), g.Group{link(pathOf(topic), topic.Name), g.Text(" / ")}), link(publishedPath(topic.Name), "Messages")),
 		heading(h.H1(g.Text("Message "), h.Code(h.Class("copy"), g.Text(story.ID))), button(c.URL.RequestURI(), "Refresh")),
 		h.Div(h.Class("card message"),
-			h.Dl(fact(c.say("Published"), when(story.Sent)), g.If(story.Due.After(story.Sent), fact("Due", whenAndAgo(story.Due))),
+			h.Dl(fact(sentLabel(c, story), when(story.Sent)), g.If(story.Due.After(story.Sent), fact("Due", whenAndAgo(story.Due))),
 				optionalFact(c.say("Tag"), story.Tag), optionalFact(c.say("Sender's id"), story.DeduplicationID),
 				g.Iff(story.Message != nil, func() g.Node { return messageFacts(story.Message) })),
-			storyBody(c, topic, story.Message)),
+			storyBody(c, topic, story)),
 		h.H2(g.Text("Deliveries")),
 		orEmpty(len(story.Deliveries), "", c.say("No subscription was there when it was published."),
 			g.Map(story.Deliveries, func(d history.Delivery) g.Node { return deliveryCard(c, topic.Name, &d, story.Message != nil) })),
 	}}, nil
 }
 
-func storyBody(c *call, topic model.Ref, m *model.Message) g.Node {
+func sentLabel(c *call, story *history.Story) string {
 	switch {
-	case m != nil:
-		return messageContent(m, singleBodyBytes, nil)
+	case story.Held:
+		return "Held since"
+	case story.Cancelled:
+		return "Was due"
+	default:
+		return c.say("Published")
+	}
+}
+
+func storyBody(c *call, topic model.Ref, story *history.Story) g.Node {
+	switch {
+	case story.Message != nil:
+		return messageContent(story.Message, singleBodyBytes, nil)
+	case story.Cancelled:
+		return h.P(muted("It was cancelled while it was held, and never published."))
 	case c.may(model.Trace, topic):
 		return h.P(muted("Its body is no longer kept."))
 	default:

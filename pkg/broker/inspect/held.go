@@ -43,8 +43,8 @@ func (in *Inspector) browseHeld(ctx context.Context, to resource.Destination, he
 	return deliveries, next, err
 }
 
-// story is History.Story, which also knows the messages that are still held. Those are the team's
-// own until they are published, so a subscriber finds none.
+// story is History.Story, which also knows the messages that are held or were cancelled then. Those are
+// the team's own until they are published, so a subscriber finds none.
 func (in *Inspector) story(ctx context.Context, who model.Caller, topic *model.Topic, subs []*model.Subscription, id string) (*history.Story, error) {
 	story, err := in.history.Story(ctx, topic, subs, id)
 	if model.CodeOf(err) != model.NotFound || who.Role == model.Subscriber {
@@ -55,6 +55,9 @@ func (in *Inspector) story(ctx context.Context, who model.Caller, topic *model.T
 		return nil, err
 	}
 	if e == nil {
+		if story, err := in.history.CancelledStory(ctx, topic, subs, id); story != nil || err != nil {
+			return story, err
+		}
 		return in.history.Story(ctx, topic, subs, id) // it may have been published meanwhile
 	}
 	m := &e.Message

@@ -78,5 +78,5 @@ func (d *Directory) HeldOf(to Destination) lane.Held {
 
 // ViewOfHeld returns the view of one of a destination's lanes of held messages.
 func ViewOfHeld(to Destination, held lane.Held) View {
-	return View{Source: &Source{Ref: to.Ref(), Meta: to.Meta(), Queue: to.Queue, Topic: to.Topic}, Own: held.Lane}
+	return View{Source: &Source{Ref: to.Ref(), Meta: to.Meta(), Queue: to.Queue, Topic: to.Topic}, Own: held.Lane, sole: true}
 }

@@ -68,7 +68,11 @@ func (s *Search) InView(ctx context.Context, v *View) error {
 	if err := s.AtEntries(ctx, v); err != nil {
 		return err
 	}
-	return s.walk(copyPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
+	minPages := copyPages
+	if v.sole {
+		minPages = 0
+	}
+	return s.walk(minPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
 }
 
 // AtEntries is the quick part of InView: one read for each id, where its message usually is.

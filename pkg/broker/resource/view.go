@@ -20,6 +20,8 @@ type View struct {
 	Own, Shared *lane.Lane
 	// DueOnly leaves out the messages that are leased or delayed.
 	DueOnly bool
+	// sole says that no message has a second copy here, so a search ends at the first.
+	sole bool
 
 	lite *LiteLives
 }

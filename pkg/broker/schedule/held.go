@@ -1,7 +1,9 @@
 package schedule
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -18,6 +20,9 @@ const heldTask = "held"
 // indexPause keeps a task from spinning on an index that still lists what it has sent.
 const indexPause = 200 * time.Millisecond
 
+// heldRecheck is how often a turn that waits for a message looks for a new one that is due sooner.
+const heldRecheck = 400 * time.Millisecond
+
 // firstPage is how many messages a task first asks for. Mostly few are due, and a shared store bills
 // for as many as were asked for.
 const firstPage = 16
@@ -27,20 +32,25 @@ func (s *Scheduler) Arm(ctx context.Context, to resource.Destination, first time
 	return s.dir.Agenda.Arm(ctx, s.early(first), newTask(heldTask, s.dir.HeldOf(to).ID, addressOf(to)))
 }
 
-// Cancel withdraws the message that a receipt is for, if the receipt is that of a held or half message.
-func (s *Scheduler) Cancel(ctx context.Context, to resource.Destination, receipt string) (held bool, err error) {
-	timed := s.dir.HeldOf(to)
-	if held, err = timed.Issued(ctx, receipt); held {
-		return true, timed.Withdraw(ctx, receipt)
+// ErrNotHeld says that a receipt is that of neither a held nor a half message.
+var ErrNotHeld = errors.New("the receipt is not that of a held message")
+
+// Cancel withdraws the held message that a receipt is for and returns it, or rolls a half message back.
+func (s *Scheduler) Cancel(ctx context.Context, to resource.Destination, receipt string) (*lane.Entry, error) {
+	held := s.dir.HeldOf(to)
+	issued, err := held.Issued(ctx, receipt)
+	if issued {
+		return held.Withdraw(ctx, receipt)
 	}
 	if err != nil || to.Topic == nil {
-		return false, err
+		return nil, cmp.Or(err, ErrNotHeld)
 	}
 	halves := s.dir.Lanes.HalvesOf(to.Topic)
-	if held, err = halves.Issued(ctx, receipt); held {
-		return true, halves.RollBack(ctx, receipt)
+	issued, err = halves.Issued(ctx, receipt)
+	if !issued {
+		return nil, cmp.Or(err, ErrNotHeld)
 	}
-	return false, err
+	return nil, halves.RollBack(ctx, receipt)
 }
 
 func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome agenda.Outcome, err error) {
@@ -48,8 +58,7 @@ func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome ag
 	if err := turn.Spec(&at); err != nil {
 		return outcome, err
 	}
-	// Only the first wait is within the turn, which would otherwise not hear of messages that are due sooner.
-	for waited := false; ; waited = true {
+	for {
 		var held lane.Held
 		for page, more := (store.Page{Limit: firstPage}), true; more; more = page.Cursor != "" {
 			to, err := s.open(ctx, at)
@@ -68,7 +77,7 @@ func (s *Scheduler) sendHeld(ctx context.Context, turn *agenda.Turn) (outcome ag
 		if err != nil {
 			return outcome, err
 		}
-		if !waited && s.await(ctx, turn, next) {
+		if s.await(ctx, turn, next, heldRecheck) {
 			continue
 		}
 		outcome.Next = s.early(next)

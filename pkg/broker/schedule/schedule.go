@@ -109,16 +109,19 @@ func (s *Scheduler) early(at time.Time) time.Time {
 	return at
 }
 
-// await waits within a turn that came early, and reports whether the given time has then come.
-func (s *Scheduler) await(ctx context.Context, turn *agenda.Turn, at time.Time) bool {
-	wait := at.Sub(s.dir.Now())
+// await waits for the given time within a turn that came early, but no longer than most. It reports
+// whether it did.
+func (s *Scheduler) await(ctx context.Context, turn *agenda.Turn, at time.Time, most time.Duration) bool {
+	began := s.dir.Now()
+	wait := at.Sub(began)
 	if !s.dir.Catalog.Shared() || wait <= 0 || wait > sharedLead || !turn.MayLinger() {
 		return false
 	}
+	wait = min(wait, most)
 	select {
 	case <-ctx.Done():
 		return false
 	case <-time.After(wait):
-		return !at.After(s.dir.Now())
+		return s.dir.Now().Sub(began) >= wait
 	}
 }

@@ -38,7 +38,7 @@ func (s *Scheduler) tick(ctx context.Context, turn *agenda.Turn) (agenda.Outcome
 			stored := turn.ID.Time().Add(storingTime)
 			return agenda.Outcome{Next: stored, Firm: true, Finished: !stored.After(s.dir.Now())}, nil
 		}
-		if !s.await(ctx, turn, next) {
+		if !s.await(ctx, turn, next, sharedLead) {
 			return agenda.Outcome{Next: s.early(next), Firm: true}, nil
 		}
 	}

@@ -122,7 +122,7 @@ func (s *Scheduler) review(ctx context.Context, turn *agenda.Turn) (agenda.Outco
 	outcome := agenda.Outcome{Next: s.dir.Now().Add(reviewGap), Firm: true, Progress: []byte{}}
 	switch {
 	case next.Before(store.Never):
-	case string(turn.Progress()) == foundNothing:
+	case string(turn.Progress()) == foundNothing || turn.Rechecks():
 		outcome.Next, outcome.Firm = store.Never, false
 	default:
 		outcome.Progress = []byte(foundNothing)

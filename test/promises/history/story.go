@@ -47,15 +47,17 @@ func (h History) CheckStories() (found []Violation) {
 		if m == nil {
 			m = &message{name: story.ID}
 		}
-		if slices.ContainsFunc(m.events, func(e *Event) bool { return e.Half || e.Kind == Cancel }) {
-			continue // it may never have been published
-		}
 		for place, said := range story.At {
+			if said.State == "discarded" && m.has(Cancel, OK, Unknown) {
+				continue
+			}
 			if lie := said.lie(m.at[place], story.Ended); lie != "" {
 				found = append(found, m.violates(TrueStory, fmt.Sprintf("is %+v at %s, but %s", said, place, lie)))
 			}
 		}
-		if !story.Listed && m.stored != nil {
+		// One that was cancelled or rolled back has no story that a fault could not lose.
+		withdrawable := slices.ContainsFunc(m.events, func(e *Event) bool { return e.Half || e.Kind == Cancel })
+		if !story.Listed && m.stored != nil && !withdrawable {
 			found = append(found, x.checkWhole(m, story, h.FaultsEnded)...)
 		}
 	}

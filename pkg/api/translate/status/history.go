@@ -20,7 +20,7 @@ func Published(s history.Summary) wire.Published {
 
 // Story shows what became of a message.
 func Story(s *history.Story) wire.Story {
-	shown := wire.Story{Published: Published(s.Summary), Deliveries: make([]wire.Delivery, len(s.Deliveries))}
+	shown := wire.Story{Published: Published(s.Summary), Cancelled: s.Cancelled, Deliveries: make([]wire.Delivery, len(s.Deliveries))}
 	if s.Message != nil {
 		state := model.Active
 		if s.Held {
