@@ -62,9 +62,12 @@ var rows = index(map[string]map[need]string{
 		anyKey:   "/ /search /events /jobs /sign-out /queues /topics /subscriptions /groups",
 		anyAdmin: "/new/queue /new/topic /new/subscription /new/group /jobs/stop",
 		inspect:  "Q T S G S/attempts S/deliveries T/messages T/messages/{message}",
-		produce:  "Q/send T/send",
-		consume:  "Q/messages Q/dead-letters S/messages S/dead-letters G/messages G/dead-letters",
-		manage: `Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters Q/purge-ticked T/edit T/delete T/portal
+		produce:  "Q/send T/send Q/cancel T/cancel T/commit T/roll-back",
+		consume:  "Q/held T/held T/transactions Q/messages Q/dead-letters S/messages S/dead-letters G/messages G/dead-letters",
+		manage: `Q/schedules Q/new-schedule Q/schedules/{schedule} Q/schedules/{schedule}/edit Q/schedules/{schedule}/delete
+			Q/schedules/{schedule}/pause Q/schedules/{schedule}/resume T/schedules/{schedule}/pause T/schedules/{schedule}/resume
+			T/schedules T/new-schedule T/schedules/{schedule} T/schedules/{schedule}/edit T/schedules/{schedule}/delete
+			Q/edit Q/delete Q/redrive Q/purge Q/purge-dead-letters Q/purge-ticked T/edit T/delete T/portal
 			S/edit S/delete S/redrive S/purge S/purge-dead-letters S/replay S/pause S/resume S/rotate-secret
 			S/purge-ticked S/replay-range S/resend S/retry G/purge-ticked G/replay-range G/resend
 			G/edit G/delete G/redrive G/purge G/purge-dead-letters G/replay`,

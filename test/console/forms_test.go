@@ -148,7 +148,9 @@ func (b *browser) press(s *stage) string {
 // complete fills in what a form needs.
 func (b *browser) complete(s *stage) {
 	if !b.edits() {
-		b.set(map[string]string{"name": s.name, "id": s.name, "endpoint": s.endpoint, "body": "pass", "ids": s.delivered})
+		b.set(map[string]string{
+			"name": s.name, "id": s.name, "endpoint": s.endpoint, "body": "pass", "ids": s.delivered, "cron": "0 0 29 2 *", "receipt": s.receipt,
+		})
 	}
 	if strings.HasPrefix(s.subject(), "/topics/") {
 		b.set(map[string]string{"topic": s.name})
@@ -163,6 +165,7 @@ func (b *browser) changes(s *stage, by int) map[string]string {
 	for name, value := range map[string]string{
 		"endpoint": s.endpoint + "/mended", "filter": "paid", "description": "new", "format": "JSON", "fifo": "yes",
 		"role": "producer", "prefix": fmt.Sprint("p", by), "expiresAt": "2999-01-01T00:00:00Z",
+		"cron": fmt.Sprint(by, " 0 29 2 *"), "timeZone": "Asia/Jakarta", "body": "other", "tag": "new",
 	} {
 		if _, has := now[name]; has {
 			changed[name] = value
@@ -175,7 +178,9 @@ func editBesideAColleague(mine, colleague *browser, s *stage, page string) {
 	t := mine.t
 	theirs := mine.changes(s, 1)
 	field := "prefix"
-	if !s.has("key") {
+	if s.has("schedule") {
+		field = "cron"
+	} else if !s.has("key") {
 		field = evaluate[string](mine, `document.querySelector("[type=number]").name`)
 	}
 	own := map[string]string{field: theirs[field]}

@@ -59,7 +59,7 @@ func startFront(t *testing.T, targets ...*target.Target) *front {
 }
 
 func startTwoBehindTLS(t *testing.T) (*target.Target, *front) {
-	options := []target.Option{target.On(dynamotest.New(t)), target.Flags("--trusted-proxies", "127.0.0.1")}
+	options := []target.Option{target.On(dynamotest.New(t)), target.Flags("--trusted-proxies", "127.0.0.1"), withRocketMQ}
 	first, second := target.Start(t, options...), target.Start(t, options...)
 	return first, startFront(t, first, second)
 }

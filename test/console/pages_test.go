@@ -29,14 +29,14 @@ var screenshots = flag.String("screenshots", "", "save every page in this folder
 // TestConformanceEveryPage opens each page of a small shop on a desk and on a phone, as its operator
 // and as its customer.
 func TestConformanceEveryPage(t *testing.T) {
-	tg := target.Start(t, target.Flags("--allow-subscriber-endpoints", "127.0.0.1"))
+	tg := target.Start(t, target.Flags("--allow-subscriber-endpoints", "127.0.0.1"), withRocketMQ)
 	shop := openShop(t, tg)
 	b := openTab(startChromium(t), t, tg.URL)
 	b.look("visitor", "/sign-in")
 	b.signIn(tg.KeyID, tg.Secret)
 
 	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "thumbnails", "{topic}", "orders", "{subscription}", "billing",
-		"{group}", "analytics", "{key}", "storefront", "{message}", shop.delivered, "/search", "/search?q=order-1007")
+		"{group}", "analytics", "{schedule}", "nightly", "{key}", "storefront", "{message}", shop.delivered, "/search", "/search?q=order-1007")
 	var pages []string
 	for _, route := range console.Routes() {
 		if path := fill.Replace(route.Path); route.Method == http.MethodGet && !route.Open {
@@ -46,6 +46,8 @@ func TestConformanceEveryPage(t *testing.T) {
 			pages = append(pages, path)
 		}
 	}
+	b.open("/topics/orders/held")
+	pages = append(pages, strings.TrimPrefix(evaluate[string](b, `document.querySelector("article a").getAttribute("href")`), console.Prefix))
 	var open []string
 	for _, page := range pages {
 		b.look("operator", page)
@@ -135,6 +137,12 @@ func openShop(t *testing.T, tg *target.Target) *stage {
 	subscribe("warehouse", `"retrySeconds":[1],"maxAttempts":9`)
 	subscribe("refunds", `"filter":{"expression":"order.refunded"}`)
 	s.call(http.MethodPost, "/queues/thumbnails/messages", `{"messages":[{"body":"resize 7.png"}]}`)
+	for _, to := range []string{"/queues/thumbnails", "/topics/orders"} {
+		s.hold(to, `{"remind":"cart 1042"}`)
+		s.call(http.MethodPut, to+"/schedules/nightly", `{"cron":"30 2 * * MON-FRI","timeZone":"America/Argentina/Buenos_Aires","message":{"body":"close the day","tag":"day.closed"}}`)
+		s.call(http.MethodPut, to+"/schedules/quarterly-report", `{"cron":"0 6 1 */3 *","message":{"body":"report"},"paused":true}`)
+	}
+	s.prepare("orders", `{"order":1000,"total":20,"currency":"EUR"}`)
 
 	s.delivered = ids.FindStringSubmatch(publish(1, "XXX"))[1]
 	await("/topics/orders/subscriptions/warehouse/deliveries", `"delivered"`)

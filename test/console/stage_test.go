@@ -3,9 +3,11 @@
 package console_test
 
 import (
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"path"
 	"regexp"
 	"strings"
 	"testing"
@@ -14,6 +16,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/kurir-mq/kurir/pkg/api/console"
+	"github.com/kurir-mq/kurir/pkg/api/rocketmq/rocketmqtest"
 	"github.com/kurir-mq/kurir/test/target"
 )
 
@@ -40,6 +43,28 @@ type stage struct {
 	name, endpoint string
 	// delivered is the id of a message that has been delivered.
 	delivered string
+	// receipt is that of a held message or, where the route ends a transaction, of a half message.
+	receipt string
+}
+
+var withRocketMQ = target.Flags("--rocketmq-listen=127.0.0.1:0")
+
+// prepare leaves a transaction open on a topic, and returns its receipt.
+func (s *stage) prepare(topic, body string) string {
+	producer, err := rocketmqtest.Dial(s.tg.Fact("rocketmq"), rocketmqtest.Identity{KeyID: s.tg.KeyID, Secret: s.tg.Secret})
+	if !assert.NoError(s.t, err) {
+		return ""
+	}
+	defer producer.Conn.Close()
+	receipt, err := producer.Prepare(s.t.Context(), rocketmqtest.Message(topic, []byte(body)))
+	assert.NoError(s.t, err)
+	return receipt
+}
+
+// hold sends a message that is due in a month, and returns its receipt.
+func (s *stage) hold(to, body string) string {
+	draft := fmt.Sprintf(`{"body":%q,"deliverAt":%q}`, body, time.Now().AddDate(0, 1, 0).Format(time.RFC3339))
+	return strings.Trim(receipts.FindStringSubmatch(s.call(http.MethodPost, to+"/messages", `{"messages":[`+draft+`]}`))[1], `"`)
 }
 
 var (
@@ -54,7 +79,7 @@ func (s *stage) has(wildcard string) bool { return strings.Contains(s.route.Path
 // fill returns a route's path with this stage's names, below the console's prefix.
 func (s *stage) fill(pattern string) string {
 	return strings.NewReplacer(console.Prefix, "", "{queue}", s.name, "{topic}", s.name, "{subscription}", "s", "{group}", "g",
-		"{key}", s.name, "{message}", s.delivered).Replace(pattern)
+		"{schedule}", "yearly", "{key}", s.name, "{message}", s.delivered).Replace(pattern)
 }
 
 // subject returns the path of what the route acts on or creates, which the JSON API shares.
@@ -79,6 +104,8 @@ func (s *stage) create() {
 	switch subject := s.subject(); {
 	case strings.Contains(subject, "/subscriptions/"):
 		settings = `{"endpoint":"` + s.endpoint + `","retrySeconds":[3600]}`
+	case s.has("schedule"):
+		settings = fmt.Sprintf(`{"cron":"0 0 29 2 *","message":{},"paused":%t}`, strings.HasSuffix(s.route.Path, "/resume"))
 	case strings.Contains(subject, "/groups/"):
 		settings = `{"maxAttempts":1}`
 	case strings.HasPrefix(subject, "/queues/"):
@@ -92,15 +119,22 @@ func (s *stage) remove() { s.tg.Call(http.MethodDelete, "/v1"+s.subject(), "") }
 // furnish gives the subject a message in each state, and leaves nothing in motion.
 func (s *stage) furnish() {
 	topic, subject := "/topics/"+s.name, s.subject()
-	if strings.HasPrefix(subject, topic+"/") {
-		s.call(http.MethodPut, topic, "")
+	for _, parent := range []string{topic, "/queues/" + s.name} {
+		if strings.HasPrefix(subject, parent+"/") {
+			s.call(http.MethodPut, parent, "")
+		}
 	}
 	if !strings.Contains(s.route.Path, "{") {
 		return
 	}
 	s.create()
 	const three = `{"messages":[{"body":"pass"},{"body":"die"},{"body":"fail"}]}`
-	switch {
+	switch action := path.Base(s.route.Path); {
+	case s.has("schedule"):
+	case action == "cancel":
+		s.receipt = s.hold(subject, "pass")
+	case action == "commit" || action == "roll-back":
+		s.receipt = s.prepare(s.name, "pass")
 	case s.has("subscription"):
 		s.delivered = ids.FindStringSubmatch(s.call(http.MethodPost, topic+"/messages", three))[1]
 		assert.Eventually(s.t, func() bool {

@@ -126,11 +126,14 @@ func TestEveryRouteNeedsASessionAndItsOwnToken(t *testing.T) {
 	admin.submit("/new/topic", "name", "t")
 	admin.submit("/new/group", "topic", "t", "name", "g")
 	admin.submit("/new/subscription", "topic", "t", "name", "s", "endpoint", "q", "type", "queue")
+	for _, parent := range []string{"/queues/q", "/topics/t"} {
+		admin.submit(parent+"/new-schedule", "name", "yearly", "cron", "@yearly")
+	}
 	stranger, forger := visit(t, admin.Host), admin.as(model.Caller{KeyID: "forger", Role: model.Admin})
 	producer := admin.as(model.Caller{KeyID: "k", Role: model.Producer})
 	narrow := admin.as(model.Caller{KeyID: "narrow", Role: model.Admin, Prefix: "other"})
 	foreign := admin.as(model.Caller{KeyID: "foreign", Role: model.Admin, Account: "42"})
-	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{key}", "k", "{message}", admin.publish())
+	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q", "{topic}", "t", "{group}", "g", "{subscription}", "s", "{schedule}", "yearly", "{key}", "k", "{message}", admin.publish())
 
 	for _, route := range console.Routes() {
 		if route.Open {

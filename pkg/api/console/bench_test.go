@@ -7,6 +7,7 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -46,7 +47,7 @@ func BenchmarkPages(b *testing.B) {
 	for _, state := range history.States {
 		paths = append(paths, sub+"/deliveries?state="+string(state))
 	}
-	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q050", "{topic}", "t050", "{subscription}", "s000", "{group}", "g", "{key}", "k", "{message}", found[0].ID)
+	fill := strings.NewReplacer(console.Prefix, "", "{queue}", "q050", "{topic}", "t050", "{subscription}", "s000", "{group}", "g", "{schedule}", "s000", "{key}", "k", "{message}", found[0].ID)
 	for _, route := range console.Routes() {
 		if route.Method == http.MethodGet && !route.Open {
 			paths = append(paths, fill.Replace(route.Path))
@@ -127,6 +128,31 @@ func populate(b *testing.B, core *broker.Broker) {
 	for i := range 90 {
 		publish("t050", 10+i*model.MaxBatch, model.MaxBatch)
 	}
+	leaveForLater(b, core)
 	_, err = core.Keys.Put(ctx, root, model.Caller{KeyID: "k", Role: model.Producer})
 	require.NoError(b, err)
+}
+
+// leaveForLater gives the queue and the topic that are timed 10,000 held messages and 1,000 schedules
+// each, and the topic 1,000 open transactions.
+func leaveForLater(b *testing.B, core *broker.Broker) {
+	ctx, open := b.Context(), make([]model.Draft, model.MaxBatch)
+	held := slices.Repeat([]model.Draft{{DeliverAt: time.Now().Add(model.MaxHold)}}, model.MaxBatch)
+	require.NoError(b, parallel.Each(1000, func(i int) (err error) {
+		for _, to := range []model.Ref{model.QueueRef("q050"), model.TopicRef("t050")} {
+			_, _, putErr := core.Scheduler.Put(ctx, root, to, fmt.Sprintf("s%03d", i), broker.Create, func(s *model.ScheduleSettings) {
+				s.Cron, s.TimeZone, s.Message = "0 9 29 2 *", "Europe/Rome", &model.Content{}
+			})
+			err = cmp.Or(err, putErr)
+		}
+		if i%10 == 0 {
+			_, sendErr := core.Send(ctx, root, "q050", held, broker.AllOrNone)
+			_, publishErr := core.Publish(ctx, root, "t050", held, broker.AllOrNone)
+			err = cmp.Or(err, sendErr, publishErr)
+		}
+		if i%100 == 0 && err == nil {
+			_, err = core.Prepare(ctx, root, "t050", open, model.MaxFirstCheck)
+		}
+		return err
+	}))
 }

@@ -24,6 +24,9 @@ func deleteForm(c *call) (*form, error) {
 	} else if s.Queue == nil || s.Queue.DeadLetterQueue == "" {
 		lost = fmt.Sprintf("Its backlog (%s) and its dead letters (%s) are deleted with it.", total(s.Backlog), total(s.Dead))
 	}
+	if ref.Topic == "" {
+		lost += " So are any held messages and schedules."
+	}
 	f := &form{
 		title: "Delete the " + c.named(ref) + "?", intro: lost + " This cannot be undone.", button: "Delete", danger: true, back: pathOf(ref),
 		submit: func() (*page, error) {

@@ -1,6 +1,7 @@
 package console
 
 import (
+	"cmp"
 	"fmt"
 	"net/http"
 	"slices"
@@ -25,9 +26,9 @@ type form struct {
 	title, intro, button string
 	// detail goes between the intro and the fields.
 	detail g.Node
-	// back is where Cancel leads.
-	back   string
-	danger bool
+	// back is where the button that does nothing leads. It says leave, or else Cancel.
+	back, leave string
+	danger      bool
 	// edits says that the fields show stored settings, which someone else may change meanwhile.
 	edits bool
 	// subject identifies what the form acts on. If that is another by the time the form comes
@@ -122,7 +123,7 @@ func (f *form) page(c *call, problem *model.Error) *page {
 		postForm(c, c.URL.RequestURI(), g.If(f.subject != "", hidden(subjectField, f.subject)), f.detail,
 			nodes(f.fields),
 			g.If(len(f.more) > 0, h.Details(g.If(problem != nil || f.edits, h.Open()), h.Summary(g.Text("More settings")), nodes(f.more))),
-			h.Div(h.Class("actions"), g.If(f.button != "", h.Button(h.Class(style), g.Text(c.say(f.button)))), g.If(f.back != "", button(f.back, "Cancel"))),
+			h.Div(h.Class("actions"), g.If(f.button != "", h.Button(h.Class(style), g.Text(c.say(f.button)))), g.If(f.back != "", button(f.back, cmp.Or(f.leave, "Cancel")))),
 		),
 	)
 	return p

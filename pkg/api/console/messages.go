@@ -23,6 +23,7 @@ const (
 	propertySeparator = "="
 	idParameter       = "id"
 	tickedForm        = "ticked"
+	noSuchMessage     = "No message with this id is here."
 )
 
 func (c *call) messagePage() inspect.MessagePage {
@@ -46,7 +47,7 @@ func messagesPage(dead bool) func(*call) (*page, error) {
 			}
 			none := "The backlog is empty."
 			if wanted.MessageID != "" {
-				none = "No message with this id is here."
+				none = noSuchMessage
 			} else if dead {
 				none = "No dead letters."
 			}
@@ -73,10 +74,6 @@ func listActions(c *call, ref model.Ref, searched bool) g.Node {
 }
 
 func messageCard(c *call, s *inspect.Standing, ref model.Ref, m *model.Delivery, whole bool) g.Node {
-	limit, more := listedBodyBytes, link(c.changed(idParameter, m.ID), "Show more")
-	if whole {
-		limit, more = singleBodyBytes, nil
-	}
 	title := code(m.ID)
 	if c.may(model.Manage, ref) {
 		title = h.Label(h.Input(h.Type("checkbox"), h.Name(idParameter), h.Value(m.ID), g.If(whole, h.Checked())), title)
@@ -90,8 +87,21 @@ func messageCard(c *call, s *inspect.Standing, ref model.Ref, m *model.Delivery,
 		}),
 		h.Dl(fact("Sent", when(m.Sent)), g.If(m.State != model.Active, fact("Due", whenAndAgo(m.Visible))),
 			g.If(m.Attempts > 0, textFact("Attempts", number(m.Attempts))), optionalFact(c.say("Tag"), m.Tag), messageFacts(&m.Message)),
-		messageContent(&m.Message, limit, more),
+		listedContent(c, &m.Message, whole),
 	)
+}
+
+// listedContent shows the start of a message in a list, or as much as a page takes if whole is set.
+func listedContent(c *call, m *model.Message, whole bool) g.Node {
+	if whole {
+		return messageContent(m, singleBodyBytes, nil)
+	}
+	return messageContent(m, listedBodyBytes, link(c.changed(idParameter, m.ID), "Show more"))
+}
+
+// contentFacts are those of a message that has yet to enter its queue or topic.
+func contentFacts(m *model.Content) g.Node {
+	return g.Group{optionalFact("Tag", m.Tag), optionalFact("Order key", m.OrderKey), optionalFact("Lite topic", m.LiteTopic), textFact("Size", size(len(m.Body)))}
 }
 
 func messageFacts(m *model.Message) g.Node {

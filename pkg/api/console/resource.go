@@ -69,7 +69,7 @@ func tabs(c *call, s *inspect.Standing) g.Node {
 		links = append(links, navLink(path+"/messages", current, c.say("Backlog "), tabCount(s.Backlog)),
 			navLink(path+"/dead-letters", current, c.say("Dead letters "), tabCount(s.Dead)))
 	}
-	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"), links)
+	return h.Nav(h.Class("tabs"), h.Aria("label", "Views"), links, laterTabs(c, s.Ref, current))
 }
 
 func tabCount(counts model.Counts) g.Node { return h.Span(h.Class("count"), g.Text(total(counts))) }

@@ -108,6 +108,7 @@ func routes() []route {
 		with(func(r *route) { r.maxBytes = maxSendBytes },
 			ask(queue+"/send", model.Produce, sendForm), ask(topic+"/send", model.Produce, sendForm)),
 		replayRoutes(subscription), replayRoutes(group),
+		heldList.routes(queue), heldList.routes(topic), halfList.routes(topic), scheduleRoutes(queue), scheduleRoutes(topic),
 		post(subscription+"/retry", model.Manage, retry),
 		get(topic+"/messages", model.Inspect, publishedPage), get(topic+"/messages/{message}", model.Inspect, storyPage),
 		ask(topic+"/portal", model.Manage, inviteForm),

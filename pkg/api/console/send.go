@@ -38,17 +38,14 @@ func sendForm(c *call) (*form, error) {
 		},
 		more: []field{
 			textField("encoding", "The body is", "Use base64 for bytes that are not text.", "text", &encoding, "text", "base64"),
-			pairsField("properties", "Properties", "name=value, one a line.", propertySeparator, &in.Properties),
+			propertiesField(&in),
 			secondsField("delay", "Delay", "", delay, &in.DelaySeconds),
+			timeField("deliverAt", "Deliver at", "Holds the message until then, up to a year ahead. UTC, such as 2027-01-31 08:00.", &in.DeliverAt),
 			numberField("priority", "Priority", "1 (first) to 16.", *priority, &priority),
 			{name: "deduplicationId", label: "Deduplication id", hint: "A repeat within 5 minutes stores nothing new.", read: into(&in.DeduplicationID)},
 		},
 	}
-	if s.Topic != nil && s.Topic.Type == model.LiteTopic {
-		f.fields = append(f.fields, field{name: "liteTopic", label: "Lite topic", required: true, read: into(&in.LiteTopic)})
-	} else {
-		f.more = append(f.more, field{name: "orderKey", label: "Order key", hint: "Messages with the same key leave in order.", read: into(&in.OrderKey)})
-	}
+	addKeyField(f, &in, s.Topic)
 	f.about(ref, metaOf(&s))
 	f.submit = func() (_ *page, err error) {
 		// A draft takes 0 for a priority that was not given.
@@ -73,6 +70,9 @@ func sendForm(c *call) (*form, error) {
 		if sent[0].Duplicate {
 			return c.goTo(pathOf(ref), "Nothing new was stored: the deduplication id belongs to message %s.", sent[0].ID).warning(), nil
 		}
+		if sent[0].Held && c.may(model.Consume, ref) {
+			return c.goTo(withParameter(pathOf(ref)+heldList.path, idParameter, sent[0].ID), "Holding message %s.", sent[0].ID), nil
+		}
 		next := pathOf(ref)
 		if s.Topic != nil && !s.Topic.NoHistory {
 			next = messagePath(ref.Name, sent[0].ID)
@@ -80,4 +80,21 @@ func sendForm(c *call) (*form, error) {
 		return c.goTo(next, "Stored message %s.", sent[0].ID), nil
 	}
 	return f, nil
+}
+
+func propertiesField(draft *wire.Draft) field {
+	f := pairsField("properties", "Properties", "name=value, one a line.", propertySeparator, &draft.Properties)
+	f.value = pairs(draft.Properties, propertySeparator)
+	return f
+}
+
+// addKeyField asks for the Lite topic where a message needs one, and otherwise offers an order key.
+func addKeyField(f *form, draft *wire.Draft, topic *model.Topic) {
+	if topic != nil && topic.Type == model.LiteTopic {
+		f.fields = append(f.fields, field{name: "liteTopic", label: "Lite topic", value: draft.LiteTopic, required: true, read: into(&draft.LiteTopic)})
+		return
+	}
+	f.more = append(f.more, field{
+		name: "orderKey", label: "Order key", hint: "Messages with the same key leave in order.", value: draft.OrderKey, read: into(&draft.OrderKey),
+	})
 }

@@ -31,7 +31,7 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 		return e, err
 	}
 	e = &editor{ref: model.Ref{Kind: kind}, mode: broker.Create, form: form{title: c.say("New " + string(kind)), button: "Create", back: listPath(kind)}}
-	name := field{name: "name", label: "Name", hint: "A-Z, a-z, 0-9, - and _.", required: true, read: into(&e.ref.Name)}
+	name := nameField(&e.ref.Name)
 	switch {
 	case c.inPortal():
 		e.ref.Topic, e.back = c.who.Topic, home
@@ -43,6 +43,10 @@ func newEditor(c *call, kind model.Kind) (e *editor, err error) {
 	}
 	e.fields = append(e.fields, name)
 	return e, nil
+}
+
+func nameField(name *string) field {
+	return field{name: "name", label: "Name", hint: "A-Z, a-z, 0-9, - and _.", required: true, read: into(name)}
 }
 
 func metaOf(s *inspect.Standing) *model.Meta {
