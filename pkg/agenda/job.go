@@ -168,6 +168,11 @@ func (js *Jobs) advance(ctx context.Context, turn *Turn, job *Job, messages int)
 	}
 	saved := job.Cursor
 	step, err := job.Work.Step(ctx, job)
+	if errors.Is(err, model.ErrBadCursor) && saved != "" {
+		// The job was restored from the other kind of store, so it starts again.
+		job.Cursor = ""
+		step, err = job.Work.Step(ctx, job)
+	}
 	if err != nil || step.Done || job.Cursor == saved {
 		return step, err
 	}

@@ -21,21 +21,30 @@ const dynamoConnections = 128
 // DynamoDB opens the DynamoDB store, with the region and credentials that AWS's own tools would
 // use. The store logs to slog's default logger.
 func DynamoDB(ctx context.Context, settings Settings) (*dynamo.Store, error) {
+	tables, err := DynamoDBConfig(ctx, settings)
+	if err != nil {
+		return nil, err
+	}
+	return dynamo.Open(ctx, tables)
+}
+
+// DynamoDBConfig says where DynamoDB finds its tables.
+func DynamoDBConfig(ctx context.Context, settings Settings) (dynamo.Config, error) {
 	transport := awshttp.NewBuildableClient().WithTransportOptions(func(t *http.Transport) {
 		t.MaxConnsPerHost, t.MaxIdleConns, t.MaxIdleConnsPerHost = dynamoConnections, dynamoConnections, dynamoConnections
 	})
 	cloud, err := config.LoadDefaultConfig(ctx, config.WithHTTPClient(transport))
 	if err != nil {
-		return nil, fmt.Errorf("read the AWS configuration: %w", err)
+		return dynamo.Config{}, fmt.Errorf("read the AWS configuration: %w", err)
 	}
 	endpoint := string(settings.DynamoDBEndpoint)
 	if cloud.Region == "" && endpoint == "" {
-		return nil, errors.New("the DynamoDB store needs a region: set AWS_REGION")
+		return dynamo.Config{}, errors.New("the DynamoDB store needs a region: set AWS_REGION")
 	}
 	client := dynamodb.NewFromConfig(cloud, func(options *dynamodb.Options) {
 		if endpoint != "" {
 			options.BaseEndpoint, options.Region = &endpoint, cmp.Or(options.Region, "us-east-1")
 		}
 	})
-	return dynamo.Open(ctx, dynamo.Config{Client: client, TablePrefix: string(settings.TablePrefix), CreateTables: endpoint != ""})
+	return dynamo.Config{Client: client, TablePrefix: string(settings.TablePrefix), CreateTables: endpoint != ""}, nil
 }

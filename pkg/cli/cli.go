@@ -25,8 +25,8 @@ type root struct {
 	Serve   serveCommand   `cmd:"" group:"Server" help:"Run the server."`
 	Demo    demoCommand    `cmd:"" group:"Server" help:"Watch a throwaway server filter, delay and retry."`
 	Check   checkCommand   `cmd:"" group:"Server" help:"Try a deployed endpoint end to end, and say what fails."`
-	Backup  backupCommand  `cmd:"" group:"Server" help:"Save the embedded store of a running server to a file."`
-	Restore restoreCommand `cmd:"" group:"Server" help:"Make a data folder from a backup."`
+	Backup  backupCommand  `cmd:"" group:"Server" help:"Save a running server, a data folder or DynamoDB tables to a file."`
+	Restore restoreCommand `cmd:"" group:"Server" help:"Fill a new data folder or new DynamoDB tables from a backup."`
 
 	Queue        queueCommands        `cmd:"" group:"Resources" aliases:"queues" set:"noun=queue" set:"name=The queue." help:"Manage queues."`
 	Topic        topicCommands        `cmd:"" group:"Resources" aliases:"topics" set:"noun=topic" set:"name=The topic." help:"Manage topics."`

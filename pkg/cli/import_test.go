@@ -171,6 +171,9 @@ func TestTheMovingGuideWorks(t *testing.T) {
 		"https://1234567890.mns.cn-hangzhou.aliyuncs.com", mns, "https://new.example.com", next,
 		"new-key.env", s.file("KURIR_ACCESS_KEY_ID=testid\nKURIR_ACCESS_KEY_SECRET=testsecret\n"), "YOUR_MNS_ID", "testid", "YOUR_MNS_SECRET", "testsecret",
 	).Replace(string(page))
+	// The part before this one needs DynamoDB, and is run by test/e2e.
+	_, guide, found := strings.Cut(guide, "\n## From MNS\n")
+	require.True(t, found)
 	t.Chdir(t.TempDir())
 	t.Setenv("ALIBABA_CLOUD_ACCESS_KEY_ID", "")
 	t.Setenv("ALIBABA_CLOUD_ACCESS_KEY_SECRET", "")

@@ -73,9 +73,28 @@ func (s Streams) open(ctx context.Context, path string) (io.ReadCloser, error) {
 
 // progress shows a count on a terminal, and nothing elsewhere. A total of -1 is unknown.
 func (s Streams) progress(doing string, total int) *progressbar.ProgressBar {
-	return progressbar.NewOptions(total,
+	return s.progressBar(doing, int64(total), progressbar.OptionShowIts())
+}
+
+// byteProgress is progress for the bytes that are written to it. Closing it takes it off the screen.
+func (s Streams) byteProgress(doing string, total int64) io.WriteCloser {
+	return byteBar{s.progressBar(doing, total, progressbar.OptionShowBytes(true))}
+}
+
+type byteBar struct{ *progressbar.ProgressBar }
+
+// Write never fails, so that a file which grows past its total still reads as it is.
+func (b byteBar) Write(p []byte) (int, error) {
+	_ = b.Add(len(p))
+	return len(p), nil
+}
+
+func (b byteBar) Close() error { return b.Clear() }
+
+func (s Streams) progressBar(doing string, total int64, unit progressbar.Option) *progressbar.ProgressBar {
+	return progressbar.NewOptions64(total,
 		progressbar.OptionSetWriter(s.Err), progressbar.OptionSetVisibility(isTerminal(s.Err)),
-		progressbar.OptionSetDescription(doing), progressbar.OptionShowCount(), progressbar.OptionShowIts(),
+		progressbar.OptionSetDescription(doing), progressbar.OptionShowCount(), unit,
 		progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish(),
 	)

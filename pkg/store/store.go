@@ -26,6 +26,9 @@ var Never = time.UnixMilli(1<<47 - 1)
 // ErrConflict says that a catalog record was not at the expected version.
 var ErrConflict = errors.New("the record was changed by someone else")
 
+// ErrHalfRestored is why a store does not open while it is being made from a Dump, or after that failed.
+var ErrHalfRestored = errors.New("a restore into it has not finished: let it finish, or run kurir restore again")
+
 // Store is everything that kurir keeps.
 type Store interface {
 	Lanes

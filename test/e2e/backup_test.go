@@ -1,16 +1,19 @@
 package e2e_test
 
 import (
+	"bytes"
 	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/wire"
+	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 	"github.com/kurir-mq/kurir/test/target"
 )
 
@@ -64,5 +67,43 @@ func TestDynamoDBPointsToItsOwnBackups(t *testing.T) {
 	t.Parallel()
 	status, body := target.StartOnDynamoDB(t).Call(http.MethodGet, "/v1/backup", "")
 	assert.Equal(t, http.StatusBadRequest, status)
-	assert.Contains(t, body, "point-in-time recovery")
+	assert.Contains(t, body, "kurir backup --store dynamodb")
+}
+
+func TestAMistakeIsNamedAndMakesNothing(t *testing.T) {
+	t.Parallel()
+	tg, dir, db := target.Start(t), t.TempDir(), dynamotest.New(t)
+	good, damaged, absent := filepath.Join(dir, "good.tar"), filepath.Join(dir, "damaged.tar"), filepath.Join(dir, "absent")
+	run(t, tg.Command("backup", good))
+	archive, err := os.ReadFile(good)
+	require.NoError(t, err)
+	archive[bytes.Index(archive, []byte("pieces/"))+520] ^= 1
+	require.NoError(t, os.WriteFile(damaged, archive, 0o600))
+
+	tables := " --store dynamodb --dynamodb-endpoint " + db.Endpoint + " --table-prefix " + db.Prefix
+	for command, says := range map[string]string{
+		"restore " + damaged + tables:                         "do not match its checksum",
+		"restore " + damaged + " --data " + absent:            "do not match its checksum",
+		"restore backup_test.go" + tables:                     "is not a kurir backup",
+		"restore " + absent + tables:                          "no such file",
+		"restore " + good + " --table-prefix p":               "--table-prefix needs --store dynamodb",
+		"restore " + good + " --data " + absent + tables:      "cannot go with --store dynamodb",
+		"backup " + absent + tables:                           "does not exist",
+		"backup " + absent + " --data " + absent:              "no kurir store",
+		"backup " + absent + " --data " + tg.Data:             "in use",
+		"backup " + absent + " --access-key-secret not-right": "key",
+	} {
+		_, output := refusal(t, tg.Command(strings.Fields(command)...))
+		assert.Contains(t, output, says, command)
+	}
+	files, err := os.ReadDir(dir)
+	require.NoError(t, err)
+	assert.Len(t, files, 2)
+	assert.Empty(t, db.Dump(t))
+
+	target.StartOnDynamoDB(t, target.On(db)).Stop()
+	before := db.Dump(t)
+	_, output := refusal(t, target.Command(t, strings.Fields("restore "+good+tables)...))
+	assert.Contains(t, output, "not empty")
+	assert.Equal(t, string(before), string(db.Dump(t)))
 }

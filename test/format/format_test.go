@@ -18,6 +18,7 @@ import (
 	"testing"
 	"testing/cryptotest"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
@@ -25,11 +26,15 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/dynamo"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
+	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 	"github.com/kurir-mq/kurir/test/rig/checkout"
 	"github.com/kurir-mq/kurir/test/rig/dynamotest"
 )
 
-var newFixture = flag.String("write-fixture", "", "add fixtures of this name, such as format2; an old one is never replaced")
+var (
+	newFixture = flag.String("write-fixture", "", "add fixtures of this name, such as format2; an old one is never replaced")
+	newBackup  = flag.String("write-backup", "", "add a fixture of this name that pins the backup format")
+)
 
 // fixture is a store, and what its clients were holding when it was saved.
 type fixture struct {
@@ -42,14 +47,13 @@ var stores = map[string]func(t *testing.T, saved []byte) (store.Store, func() []
 	"embedded": func(t *testing.T, saved []byte) (store.Store, func() []byte) {
 		dir := t.TempDir()
 		if saved != nil {
-			require.NoError(t, embedded.Restore(bytes.NewReader(saved), dir))
+			require.NoError(t, embedded.Unpack(bytes.NewReader(saved), dir, embedded.Options{}))
 		}
 		s := must(embedded.Open(dir, embedded.Options{}))(t)
 		t.Cleanup(func() { assert.NoError(t, s.Close()) })
 		return s, func() []byte {
-			var archive bytes.Buffer
-			require.NoError(t, s.Backup(t.Context(), &archive))
-			return archive.Bytes()
+			require.NoError(t, s.Close())
+			return embeddedtest.Pack(t, vfs.Default, dir)
 		}
 	},
 	"dynamodb": func(t *testing.T, saved []byte) (store.Store, func() []byte) {
@@ -70,15 +74,20 @@ func openTables(t *testing.T, db *dynamotest.DB, saved []byte) store.Store {
 func writeFixtures(t *testing.T) {
 	cryptotest.SetGlobalRandom(t, 1)
 	for kind, open := range stores {
-		s, save := open(t, nil)
+		s, contents := open(t, nil)
 		written := fixture{Held: write(t, s)}
-		written.Store = save()
-		file := must(os.OpenFile(filepath.Join("testdata", *newFixture+"."+kind+".json.gz"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
-		packer := gzip.NewWriter(file)
-		require.NoError(t, json.NewEncoder(packer).Encode(written))
-		require.NoError(t, packer.Close())
-		require.NoError(t, file.Close())
+		written.Store = contents()
+		save(t, *newFixture+"."+kind, written)
 	}
+}
+
+func save(t *testing.T, name string, f fixture) {
+	t.Helper()
+	file := must(os.OpenFile(filepath.Join("testdata", name+".json.gz"), os.O_CREATE|os.O_EXCL|os.O_WRONLY, 0o644))(t)
+	packer := gzip.NewWriter(file)
+	require.NoError(t, json.NewEncoder(packer).Encode(f))
+	require.NoError(t, packer.Close())
+	require.NoError(t, file.Close())
 }
 
 func load(t *testing.T, path string) (f fixture) {

@@ -52,7 +52,7 @@ func TestServeRefusesAndKeepsAFolderThatItCannotRead(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			dir := t.TempDir()
-			require.NoError(t, embedded.Restore(bytes.NewReader(load(t, "testdata/format1.embedded.json.gz").Store), dir))
+			require.NoError(t, embedded.Unpack(bytes.NewReader(load(t, "testdata/format1.embedded.json.gz").Store), dir, embedded.Options{}))
 			for _, path := range must(filepath.Glob(filepath.Join(dir, c.files)))(t) {
 				require.NoError(t, os.WriteFile(path, []byte(c.content), 0o600))
 			}

@@ -1,11 +1,12 @@
 package server
 
 import (
-	"io"
 	"net/http"
+	"time"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
+	"github.com/kurir-mq/kurir/pkg/store/archive"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
 )
 
@@ -17,14 +18,15 @@ func (s *Server) backupHandler(opened store.Store) http.Handler {
 		local, ok := opened.(*embedded.Store)
 		if !ok {
 			s.Fail(w, r, model.Errorf(model.InvalidArgument,
-				"only the embedded store is backed up this way; for DynamoDB use its point-in-time recovery"))
+				"only the embedded store is backed up while it runs: stop the servers and use kurir backup --store dynamodb, "+
+					"or use DynamoDB's point-in-time recovery"))
 			return
 		}
-		archive := &download{ResponseWriter: w}
-		switch err := local.Backup(r.Context(), archive); {
+		out := &download{ResponseWriter: w}
+		switch err := archive.Write(out, local.Dump(r.Context(), time.Now())); {
 		case err == nil:
-			s.log.InfoContext(r.Context(), "sent a backup", "bytes", archive.sent)
-		case archive.sent == 0:
+			s.log.InfoContext(r.Context(), "sent a backup", "bytes", out.sent)
+		case out.sent == 0:
 			s.Fail(w, r, err)
 		default:
 			s.log.WarnContext(r.Context(), "a backup was cut short", "error", err)
@@ -49,6 +51,3 @@ func (d *download) Write(p []byte) (int, error) {
 	d.sent += int64(n)
 	return n, err
 }
-
-// Restore makes an embedded store from a backup, in a folder that is empty or absent.
-func Restore(archive io.Reader, dir string) error { return embedded.Restore(archive, dir) }

@@ -33,7 +33,7 @@ func (s *Store) bundle(now time.Time, placements []placement) (places map[*store
 			continue
 		}
 		if p.payload.has(attrBody) {
-			places[p.item] = payloadPlace{body: p.payload.string(attrBody), size: size}
+			places[p.item] = payloadPlace{body: p.payload.string(attrBody), size: p.payload.payloadSize()}
 			continue
 		}
 		if len(bytes)+size > bundleSize {

@@ -22,6 +22,9 @@ import (
 // FormatVersion is the newest layout that this code can read. Format 2 adds packs.
 const FormatVersion = 2
 
+// restoringFormat is the format while Load fills the tables. Every version refuses to open them then.
+const restoringFormat = -1
+
 // DefaultTablePrefix is used when Config has none.
 const DefaultTablePrefix = "kurir"
 
@@ -56,7 +59,15 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if config.Client == nil {
 		return nil, errors.New("the DynamoDB store needs a client")
 	}
-	s := &Store{
+	s := newStore(config)
+	if err := s.open(ctx, config); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+func newStore(config Config) *Store {
+	return &Store{
 		client: dynamodb.New(config.Client.Options(), func(o *dynamodb.Options) {
 			o.Retryer, o.RetryMaxAttempts = aws.NopRetryer{}, 0
 		}),
@@ -65,10 +76,13 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 
 		partitionWrites: partitionWrites,
 	}
+}
+
+func (s *Store) open(ctx context.Context, config Config) error {
 	err := s.checkFormat(ctx)
 	if is[*types.ResourceNotFoundException](err) {
 		if !config.CreateTables {
-			return nil, fmt.Errorf("the DynamoDB table %s does not exist: check the region and the table prefix: %w",
+			return fmt.Errorf("the DynamoDB table %s does not exist: check the region and the table prefix: %w",
 				s.tables.data, err)
 		}
 		if err = s.createTables(ctx, Tables(config.TablePrefix)); err == nil {
@@ -76,9 +90,9 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		}
 	}
 	if err != nil {
-		return nil, fmt.Errorf("open the DynamoDB store: %w", err)
+		return fmt.Errorf("open the DynamoDB store: %w", err)
 	}
-	return s, nil
+	return nil
 }
 
 func (s *Store) checkFormat(ctx context.Context) error {
@@ -96,6 +110,8 @@ func (s *Store) checkFormat(ctx context.Context) error {
 	case format > FormatVersion:
 		return fmt.Errorf("the table %s has format %d and this kurir reads format %d: upgrade kurir",
 			s.tables.data, format, FormatVersion)
+	case format == restoringFormat:
+		return fmt.Errorf("the table %s: %w", s.tables.data, store.ErrHalfRestored)
 	case format < 1:
 		return fmt.Errorf("the format record in the table %s is damaged", s.tables.data)
 	default:

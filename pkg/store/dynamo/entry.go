@@ -57,24 +57,11 @@ func (s *Store) stateWrite(ctx context.Context, m *memo, k key, old item, state 
 // insert writes an entry unless the lane holds it or has a tombstone that still guards against it.
 // It returns the version that it wrote, if any.
 func (s *Store) insert(ctx context.Context, now time.Time, p placement) (version string, err error) {
-	it, target := p.item, p.target
-	m := s.memos.of(target.Lane)
-	w, err := s.stateWrite(ctx, m, p.key(), nil, target.State, target.Expires)
+	w, err := s.insertWrite(ctx, now, p, nil)
 	if err != nil {
 		return "", err
 	}
-	maps.Copy(w.set, p.payload)
-	maps.Copy(w.set, item{
-		attrExpires: millis(target.Expires),
-		attrTTL:     m.entryTTL(target.Expires),
-		attrAppend:  blob(w.nonce),
-		attrArmed:   armed(target.Lane),
-		attrRepeat:  optional(it.RepeatUntil),
-		attrLinger:  nil,
-	})
-	if it.RepeatUntil.After(now) {
-		w.set[attrLinger] = number(it.RepeatUntil.Unix() - now.Unix())
-	}
+	w.set[attrArmed] = armed(p.target.Lane)
 	// A tombstone's expiry is its RepeatUntil. Whatever that is, it stops this write's own retry.
 	w.condition = "attribute_not_exists(p) OR (x <= :now AND a <> :a)"
 	w.values = item{":now": millis(now)}
@@ -82,6 +69,25 @@ func (s *Store) insert(ctx context.Context, now time.Time, p placement) (version
 		return "", err
 	}
 	return w.nonce, nil
+}
+
+// insertWrite returns a write, with no condition yet, of a whole entry. old is as in stateWrite.
+func (s *Store) insertWrite(ctx context.Context, now time.Time, p placement, old item) (write, error) {
+	it, target := p.item, p.target
+	m := s.memos.of(target.Lane)
+	w, err := s.stateWrite(ctx, m, p.key(), old, target.State, target.Expires)
+	maps.Copy(w.set, p.payload)
+	maps.Copy(w.set, item{
+		attrExpires: millis(target.Expires),
+		attrTTL:     m.entryTTL(target.Expires),
+		attrAppend:  blob(w.nonce),
+		attrRepeat:  optional(it.RepeatUntil),
+		attrLinger:  nil,
+	})
+	if it.RepeatUntil.After(now) {
+		w.set[attrLinger] = number(it.RepeatUntil.Unix() - now.Unix())
+	}
+	return w, err
 }
 
 // tombstoneWrite returns a write, with no condition yet, that deletes an entry. It costs what

@@ -119,7 +119,7 @@ func decodeCursor(cursor, kind string, size int) (from string, err error) {
 	}
 	decoded, err := base64.RawURLEncoding.DecodeString(cursor)
 	if err != nil || len(decoded) != len(kind)+size || string(decoded[:len(kind)]) != kind {
-		return "", model.Errorf(model.InvalidArgument, "%.64q is not a cursor of this listing", cursor)
+		return "", model.ErrBadCursor
 	}
 	return string(decoded[len(kind):]), nil
 }

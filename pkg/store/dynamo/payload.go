@@ -52,13 +52,20 @@ func (s *Store) storePayload(ctx context.Context, now time.Time, it *store.Item)
 		return item{attrBytes: blob(it.Payload), attrBody: nil, attrSize: nil}, nil
 	}
 	body := raw(model.NewID(now))
-	keys := chunkKeys(body, len(it.Payload))
-	err := each(len(keys), func(i int) error {
-		chunk := it.Payload[i*chunkSize : min((i+1)*chunkSize, len(it.Payload))]
-		_, err := s.apply(ctx, s.chunkWrite(keys[i], chunk, lastExpiry(it)))
+	return keptApart(body, len(it.Payload)), s.writeChunks(ctx, body, it.Payload, lastExpiry(it))
+}
+
+// keptApart returns the attributes that point to a payload.
+func keptApart(body string, size int) item {
+	return item{attrBytes: nil, attrBody: blob(body), attrSize: number(int64(size))}
+}
+
+func (s *Store) writeChunks(ctx context.Context, body string, payload []byte, until time.Time) error {
+	keys := chunkKeys(body, len(payload))
+	return each(len(keys), func(i int) error {
+		_, err := s.apply(ctx, s.chunkWrite(keys[i], payload[i*chunkSize:min((i+1)*chunkSize, len(payload))], until))
 		return err
 	})
-	return item{attrBytes: nil, attrBody: blob(body), attrSize: number(int64(len(it.Payload)))}, err
 }
 
 func (s *Store) chunkWrite(k key, chunk []byte, until time.Time) write {

@@ -3,16 +3,21 @@ package embedded_test
 import (
 	"archive/tar"
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"slices"
 	"sync"
 	"testing"
 
+	"github.com/cockroachdb/pebble/v2/vfs"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
+	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
 
 func TestABackupUnderLoadHoldsWhatWasAcknowledged(t *testing.T) {
@@ -28,31 +33,86 @@ func TestABackupUnderLoadHoldsWhatWasAcknowledged(t *testing.T) {
 			assert.NoError(t, acked.work(r, turn))
 		}
 	})
-	var archive bytes.Buffer
-	facts := acked.snapshot()
-	require.NoError(t, r.Backup(t.Context(), &archive))
+	facts, restored := acked.snapshot(), filepath.Join(t.TempDir(), "restored")
+	require.NoError(t, embedded.Load(t.Context(), r.now(), r.Dump(t.Context(), r.now()), restored, options(nil)))
 	load.Wait()
 	leftovers, err := filepath.Glob(filepath.Join(dir, "checkpoint*"))
 	require.NoError(t, err)
 	require.Empty(t, leftovers)
-
-	restored := filepath.Join(t.TempDir(), "restored")
-	require.NoError(t, embedded.Restore(&archive, restored))
 	acked.requireHolds(open(t, nil, restored), facts)
 }
 
-func TestRestoreRefusesAndLeavesNothing(t *testing.T) {
+func TestASlowBackupHoldsUpNoClose(t *testing.T) {
 	t.Parallel()
-	r := inMemory(t)
+	r, pieces := inMemory(t), 0
+	r.add(r.items(3, "", 2000))
+	require.NoError(t, r.Dump(t.Context(), r.now())(func(p *store.Piece) error {
+		pieces++
+		assert.Len(t, p.Payload, 2000)
+		return r.Close()
+	}))
+	assert.Equal(t, 3, pieces)
+}
+
+func TestACopyStoresASharedPayloadOnceAndFreesIt(t *testing.T) {
+	t.Parallel()
+	r, other := inMemory(t), model.ID{15: 9}
+	items := r.items(1, "", 50_000)
+	items[0].Targets = append(items[0].Targets, items[0].Targets[0])
+	items[0].Targets[1].Lane = other
+	r.add(items)
+	// A shared store's dump may show an entry twice.
+	twice := func(visit func(*store.Piece) error) error {
+		return r.Dump(t.Context(), r.now())(func(p *store.Piece) error { return errors.Join(visit(p), visit(p)) })
+	}
+	fs := vfs.NewMem()
+	require.NoError(t, embedded.Load(t.Context(), r.now(), twice, "data", options(fs)))
+	copied := open(t, fs, "data")
+	assert.ElementsMatch(t, r.keys(), copied.keys())
+	assert.Equal(t, int64(1), copied.count().Active)
+	require.NoError(t, errors.Join(copied.Drop(t.Context(), r.lane), copied.Drop(t.Context(), other)))
+	assert.Empty(t, copied.keys())
+}
+
+func TestAPowerCutLeavesHalfARestoreThatOnlyARestoreOpens(t *testing.T) {
+	t.Parallel()
+	r, fs := inMemory(t), vfs.NewCrashableMem()
+	r.add(r.items(2500, "", 10))
+	whole, seen := r.Dump(t.Context(), r.now()), 0
+	var cut *vfs.MemFS
+	failure := errors.New("the archive ends")
+	err := embedded.Load(t.Context(), r.now(), func(visit func(*store.Piece) error) error {
+		return whole(func(p *store.Piece) error {
+			seen++
+			if seen < 1500 {
+				return visit(p)
+			}
+			cut = fs.CrashClone(vfs.CrashCloneCfg{})
+			return failure
+		})
+	}, "data", options(fs))
+	require.ErrorIs(t, err, failure)
+	require.ErrorIs(t, errOf(fs.Stat("data")), os.ErrNotExist)
+
+	require.ErrorIs(t, errOf(embedded.Open("data", options(cut))), store.ErrHalfRestored)
+	require.NoError(t, embedded.Load(t.Context(), r.now(), whole, "data", options(cut)))
+	cut = cut.CrashClone(vfs.CrashCloneCfg{})
+	require.ErrorIs(t, embedded.Load(t.Context(), r.now(), whole, "data", options(cut)), embedded.ErrNotEmpty)
+	assert.Equal(t, int64(2500), open(t, cut, "data").count().Active)
+}
+
+func TestUnpackRefusesAndLeavesNothing(t *testing.T) {
+	t.Parallel()
+	fs := vfs.NewMem()
+	r := open(t, fs, "data")
 	payload := r.add(r.items(1, "", 100))[0].Payload
-	var backup bytes.Buffer
-	require.NoError(t, r.Backup(t.Context(), &backup))
-	good := backup.Bytes()
+	require.NoError(t, r.Close())
+	good := embeddedtest.Pack(t, fs, "data")
 
 	refuses := func(archive []byte, want string) {
 		t.Helper()
 		parent := t.TempDir()
-		require.ErrorContains(t, embedded.Restore(bytes.NewReader(archive), filepath.Join(parent, "data")), want)
+		require.ErrorContains(t, embedded.Unpack(bytes.NewReader(archive), filepath.Join(parent, "data"), options(nil)), want)
 		left, err := os.ReadDir(parent)
 		require.NoError(t, err)
 		require.Empty(t, left)
@@ -77,8 +137,8 @@ func TestRestoreRefusesAndLeavesNothing(t *testing.T) {
 	}
 
 	used := t.TempDir()
-	require.NoError(t, embedded.Restore(bytes.NewReader(good), used))
+	require.NoError(t, embedded.Unpack(bytes.NewReader(good), used, options(nil)))
 	before := tree(t, used)
-	require.ErrorIs(t, embedded.Restore(bytes.NewReader(good), used), embedded.ErrNotEmpty)
+	require.ErrorIs(t, embedded.Unpack(bytes.NewReader(good), used, options(nil)), embedded.ErrNotEmpty)
 	require.Equal(t, before, tree(t, used))
 }

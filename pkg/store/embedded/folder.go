@@ -9,6 +9,8 @@ import (
 	"strings"
 
 	"github.com/cockroachdb/pebble/v2/vfs"
+
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 const (
@@ -17,6 +19,7 @@ const (
 
 	formatFile       = "FORMAT"
 	pendingFormat    = "FORMAT.new" // is in a store whose creation has not finished
+	restoringFormat  = "RESTORING"  // is in a store whose restore has not finished
 	lockFile         = "LOCK"
 	databaseDir      = "db"
 	checkpointPrefix = "checkpoint-"
@@ -24,12 +27,13 @@ const (
 	folderMode = 0o700
 )
 
-// The reasons for which Open and Restore refuse a folder or an archive.
+// The reasons for which a folder or an archive is refused.
 var (
 	ErrInUse       = errors.New("it is in use by another kurir process")
 	ErrNewerFormat = errors.New("it was written by a newer kurir")
 	ErrDamaged     = errors.New("the store is damaged")
 	ErrNotEmpty    = errors.New("it is not empty")
+	ErrNoStore     = errors.New("there is no kurir store in it")
 )
 
 // litter is what a folder may hold and still count as empty.
@@ -67,6 +71,8 @@ func (f folder) inspect() (fresh bool, err error) {
 			return false, err
 		}
 		return false, errors.Join(checkFormat(file), file.Close())
+	case slices.Contains(names, restoringFormat):
+		return false, store.ErrHalfRestored
 	case len(names) == 0 || slices.Contains(names, pendingFormat):
 		return true, nil
 	}
@@ -114,8 +120,9 @@ func (f folder) lock() (io.Closer, error) {
 	return lock, err
 }
 
-func (f folder) beginCreate() error {
-	if err := f.write(pendingFormat, strings.NewReader(fmt.Sprintf(formatText, formatVersion))); err != nil {
+// beginCreate writes the format file under another name, which says what is under way.
+func (f folder) beginCreate(pending string) error {
+	if err := f.write(pending, strings.NewReader(fmt.Sprintf(formatText, formatVersion))); err != nil {
 		return err
 	}
 	if err := f.sync(); err != nil {
@@ -124,8 +131,8 @@ func (f folder) beginCreate() error {
 	return f.sub(databaseDir).make()
 }
 
-func (f folder) finishCreate() error {
-	if err := f.fs.Rename(f.path(pendingFormat), f.path(formatFile)); err != nil {
+func (f folder) finishCreate(pending string) error {
+	if err := f.fs.Rename(f.path(pending), f.path(formatFile)); err != nil {
 		return err
 	}
 	return f.sync()

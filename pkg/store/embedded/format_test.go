@@ -14,6 +14,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
+	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
 
 var newFixture = flag.String("fixture", "", "write the sample store to this file, to pin a new format")
@@ -59,15 +60,14 @@ func (s sample) write(t *testing.T) []byte {
 	removal := store.Change{Ref: store.Ref{ID: s.items[4].ID}, Token: 4, Delete: true}
 	require.NoError(t, errOf(r.Swap(t.Context(), s.now, s.lane, []store.Change{removal})))
 	require.NoError(t, errOf(r.PutRecord(t.Context(), s.now, "space", store.Record{Name: "name", Value: []byte("value"), Expires: s.now.Add(day)})))
-	var archive bytes.Buffer
-	require.NoError(t, r.Backup(t.Context(), &archive))
-	return archive.Bytes()
+	require.NoError(t, r.Close())
+	return embeddedtest.Pack(t, fs, "data")
 }
 
 func (s sample) check(t *testing.T, archive []byte) {
 	t.Helper()
 	dir, ctx := t.TempDir(), t.Context()
-	require.NoError(t, embedded.Restore(bytes.NewReader(archive), dir))
+	require.NoError(t, embedded.Unpack(bytes.NewReader(archive), dir, options(nil)))
 	r := open(t, nil, dir)
 	r.skew = time.Until(s.now.Add(time.Minute))
 

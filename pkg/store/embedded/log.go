@@ -155,7 +155,7 @@ func (s *Store) RemoveFromLog(ctx context.Context, now time.Time, log model.ID, 
 			if err != nil || g == nil || g.expires <= t.now {
 				return err
 			}
-			t.setStamp(l, perishableGuards, sectionGuard.idKey(log, g.id), stamp{expires: g.expires, offset: g.offset})
+			t.setGuard(l, g.id, guard{stamp: stamp{expires: g.expires, offset: g.offset}, key: g.key, ofLog: true})
 			t.removeLogged(l, g)
 			removed = true
 			return nil

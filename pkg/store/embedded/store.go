@@ -32,6 +32,17 @@ type Options struct {
 	FS vfs.FS
 	// Logger hears of disk failures and recoveries. Nil means slog's default.
 	Logger *slog.Logger
+	// Existing refuses a folder that holds no store, instead of making one.
+	Existing bool
+}
+
+func (o *Options) complete() {
+	if o.FS == nil {
+		o.FS = vfs.Default
+	}
+	if o.Logger == nil {
+		o.Logger = slog.Default()
+	}
 }
 
 // Store implements store.Store for one process.
@@ -52,29 +63,27 @@ var _ store.Store = (*Store)(nil)
 // Open opens the store in dir, making one if dir is empty or absent. It never changes a folder that
 // holds anything else.
 func Open(dir string, opts Options) (*Store, error) {
-	if opts.FS == nil {
-		opts.FS = vfs.Default
-	}
-	if opts.Logger == nil {
-		opts.Logger = slog.Default()
-	}
+	opts.complete()
 	s := &Store{folder: folder{fs: opts.FS, dir: dir}, logger: opts.Logger}
-	if err := s.open(); err != nil {
+	if err := s.open(opts.Existing); err != nil {
 		return nil, errors.Join(fmt.Errorf("data folder %s: %w", dir, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) open() error {
+func (s *Store) open(existing bool) error {
 	fresh, err := s.folder.inspect()
 	if err != nil {
 		return err
+	}
+	if fresh && existing {
+		return ErrNoStore
 	}
 	if s.lock, err = s.folder.lock(); err != nil {
 		return err
 	}
 	if fresh {
-		err = s.folder.beginCreate()
+		err = s.folder.beginCreate(pendingFormat)
 	} else {
 		err = s.folder.removeCheckpoints()
 	}
@@ -85,7 +94,7 @@ func (s *Store) open() error {
 		return err
 	}
 	if fresh {
-		return s.folder.finishCreate()
+		return s.folder.finishCreate(pendingFormat)
 	}
 	return nil
 }

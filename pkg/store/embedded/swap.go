@@ -46,7 +46,7 @@ func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, erro
 		return true, t.restate(l, e, change.State)
 	}
 	if e.repeatUntil > t.now {
-		t.setStamp(l, perishableGuards, sectionGuard.idKey(l.id, e.id), stamp{expires: e.repeatUntil, offset: e.offset})
+		t.setGuard(l, e.id, guard{stamp: stamp{expires: e.repeatUntil, offset: e.offset}, key: e.key})
 	}
 	return true, t.remove(l, e)
 }

@@ -59,7 +59,7 @@ func modelCases() cases {
 			if r.store.Shared() {
 				plan = plan[:sharedModelSteps]
 			}
-			h := &history{rig: r, shortened: map[model.ID]bool{}, want: reference{firstDue: map[model.ID]time.Time{}}}
+			h := newHistory(r)
 			for _, s := range plan {
 				s.action(h, s)
 			}
@@ -77,6 +77,10 @@ type history struct {
 	// leases are all that were ever given, so that stale tokens are tried too.
 	leases    []store.Entry
 	shortened map[model.ID]bool
+}
+
+func newHistory(r *rig) *history {
+	return &history{rig: r, shortened: map[model.ID]bool{}, want: reference{firstDue: map[model.ID]time.Time{}}}
 }
 
 // recent picks one of the last few of a list.

@@ -32,6 +32,11 @@ type rig struct {
 	log   model.ID
 }
 
+func newRig(t *testing.T, s store.Store) *rig {
+	now := time.UnixMilli(time.Now().UnixMilli())
+	return &rig{T: t, store: s, now: now, lane: model.NewID(now), log: model.NewID(now)}
+}
+
 func (r *rig) pass(d time.Duration) { r.now = r.now.Add(d) }
 
 // on returns the rig as it is now, for another lane.

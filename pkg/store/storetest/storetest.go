@@ -3,9 +3,7 @@ package storetest
 
 import (
 	"testing"
-	"time"
 
-	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -27,8 +25,7 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 			for name, check := range checks {
 				t.Run(name, func(t *testing.T) {
 					t.Parallel()
-					now := time.UnixMilli(time.Now().UnixMilli())
-					check(&rig{T: t, store: open(t), now: now, lane: model.NewID(now), log: model.NewID(now)})
+					check(newRig(t, open(t)))
 				})
 			}
 		})
