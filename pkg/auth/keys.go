@@ -11,6 +11,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 )
 
 var errUnknown = model.Errorf(model.Unauthenticated, "the access key is unknown, revoked or expired, or its secret is wrong")
@@ -56,6 +57,9 @@ func (k *Keys) Find(ctx context.Context, id string) (*model.Key, error) {
 	if key == nil || key.Expired(k.now()) {
 		return nil, cmp.Or(err, errUnknown)
 	}
+	if err := k.confirmTopic(ctx, key); err != nil {
+		return nil, err
+	}
 	return key, nil
 }
 
@@ -94,9 +98,12 @@ func (k *Keys) Edit(ctx context.Context, who model.Caller, id string, edit func(
 	}
 	secret, errTaken := NewSecret(), model.Errorf(model.AlreadyExists, "the key id %q is taken", id)
 	key, err := k.stored.Update(ctx, "", id, func(key *model.Key) (*model.Key, error) {
-		old := key
-		if key != nil && !sees(who, key) {
-			old = nil
+		var old *model.Key
+		if key != nil && sees(who, key) {
+			old = key
+			if err := k.dropDeletedTopic(ctx, old); err != nil {
+				return nil, err
+			}
 		}
 		grant, err := edit(old)
 		if err = cmp.Or(err, checkGrant(who, grant)); err != nil {
@@ -112,9 +119,8 @@ func (k *Keys) Edit(ctx context.Context, who model.Caller, id string, edit func(
 		if grant.Expired(k.now()) && !grant.ExpiresAt.Equal(key.ExpiresAt) {
 			return nil, model.Errorf(model.InvalidArgument, "the expiry has passed: it is now %s", k.now().UTC().Format(time.RFC3339))
 		}
-		key.KeyID, key.Role, key.Prefix = id, grant.Role, grant.Prefix
-		key.Topic, key.ExpiresAt = grant.Topic, grant.ExpiresAt.UTC()
-		return key, nil
+		key.KeyID, key.Role, key.Prefix, key.ExpiresAt = id, grant.Role, grant.Prefix, grant.ExpiresAt.UTC()
+		return key, k.setTopic(ctx, key, grant.Topic)
 	})
 	if err != nil {
 		return model.Key{}, err
@@ -138,22 +144,6 @@ func checkGrant(who, grant model.Caller) error {
 	return cmp.Or(model.CheckIdentity("account", account), grant.Role.Check(), checkTopic(grant))
 }
 
-func checkTopic(grant model.Caller) error {
-	switch subscriber := grant.Role == model.Subscriber; {
-	case !subscriber && grant.Topic != "":
-		return model.Errorf(model.InvalidArgument, "only a key with the role subscriber has a topic; a prefix limits the others")
-	case !subscriber:
-		return nil
-	case grant.Topic == "":
-		return model.Errorf(model.InvalidArgument, "a key with the role subscriber needs a topic")
-	case grant.Prefix != "":
-		return model.Errorf(model.InvalidArgument, "a key with the role subscriber reaches exactly its topic, and has no prefix")
-	case grant.Topic == model.EventsTopic:
-		return model.Errorf(model.InvalidArgument, "%s tells of the whole account, and is not for a subscriber", grant.Topic)
-	}
-	return model.CheckName(model.TopicKind, grant.Topic)
-}
-
 // Get returns a stored key without its secret.
 func (k *Keys) Get(ctx context.Context, who model.Caller, id string) (model.Key, error) {
 	if err := who.MayManageAccount(); err != nil {
@@ -163,11 +153,21 @@ func (k *Keys) Get(ctx context.Context, who model.Caller, id string) (model.Key,
 	if key == nil || !sees(who, key) {
 		return model.Key{}, cmp.Or(err, notFound(id))
 	}
-	return model.Key{Caller: key.Caller, Created: key.Created}, nil
+	shown := model.Key{Caller: key.Caller, Created: key.Created}
+	err = k.dropDeletedTopic(ctx, &shown)
+	return shown, err
 }
 
 // List returns a page of the account's stored keys, or for the root key everyone's, without secrets.
-func (k *Keys) List(ctx context.Context, who model.Caller, page catalog.Page) (keys []model.Key, next string, err error) {
+func (k *Keys) List(ctx context.Context, who model.Caller, page catalog.Page) ([]model.Key, string, error) {
+	keys, next, err := k.list(ctx, who, page)
+	if err == nil {
+		err = parallel.Each(len(keys), func(i int) error { return k.dropDeletedTopic(ctx, &keys[i]) })
+	}
+	return keys, next, err
+}
+
+func (k *Keys) list(ctx context.Context, who model.Caller, page catalog.Page) (keys []model.Key, next string, err error) {
 	limit := cmp.Or(page.Limit, model.MaxPage)
 	if err := cmp.Or(who.MayManageAccount(), model.InRange("the page size", limit, 1, model.MaxPage)); err != nil {
 		return nil, "", err

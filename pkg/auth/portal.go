@@ -27,9 +27,9 @@ const (
 var errLinkSpent = model.Errorf(model.NotFound, "this link has expired or has been used; ask for a new one")
 
 // Invite returns the token of a link that makes one visitor a subscriber of the topic, and when it expires.
-func (k *Keys) Invite(ctx context.Context, who model.Caller, topic string) (token string, expires time.Time, err error) {
-	visitor := model.Caller{Account: who.Account, Role: model.Subscriber, Topic: topic}
-	if err := cmp.Or(who.May(model.Manage, topic), checkTopic(visitor)); err != nil {
+func (k *Keys) Invite(ctx context.Context, who model.Caller, topic *model.Topic) (token string, expires time.Time, err error) {
+	visitor := model.Caller{Account: who.Account, Role: model.Subscriber, Topic: topic.Name, TopicID: topic.ID}
+	if err := cmp.Or(who.May(model.Manage, topic.Name), checkTopic(visitor)); err != nil {
 		return "", expires, err
 	}
 	token, now := rand.Text(), k.now().UTC()
@@ -64,7 +64,7 @@ func (k *Keys) checkUnused(ctx context.Context, key *model.Key) error {
 	if key == nil || key.Secret != "" {
 		return errLinkSpent
 	}
-	err := k.confirmIssuer(ctx, key)
+	err := k.confirmVisitor(ctx, key)
 	if model.CodeOf(err) == model.Unauthenticated {
 		return errLinkSpent
 	}
@@ -77,19 +77,19 @@ func (k *Keys) findVisitor(ctx context.Context, id string) (*model.Key, error) {
 	if key == nil || key.Secret == "" {
 		return nil, cmp.Or(err, errUnknown)
 	}
-	if err := k.confirmIssuer(ctx, key); err != nil {
+	if err := k.confirmVisitor(ctx, key); err != nil {
 		return nil, err
 	}
 	return key, nil
 }
 
-// confirmIssuer fails once the key that made the link is gone, or could no longer make it.
-func (k *Keys) confirmIssuer(ctx context.Context, visitor *model.Key) error {
+// confirmVisitor fails once the topic is gone, or the key that made the link is gone or could no longer make it.
+func (k *Keys) confirmVisitor(ctx context.Context, visitor *model.Key) error {
 	issuer, err := k.Find(ctx, visitor.Issuer.KeyID)
 	if err == nil && (issuer.Serial != visitor.Issuer.Serial || issuer.May(model.Manage, visitor.Topic) != nil) {
 		return errUnknown
 	}
-	return err
+	return cmp.Or(err, k.confirmTopic(ctx, visitor))
 }
 
 // visitorID is a hash, so that a copy of the store holds no link that works.

@@ -17,8 +17,9 @@ const PortalPath = model.ConsolePath + "/portal"
 
 // Portal returns a link that signs one visitor in to the console as a subscriber of the topic, and
 // when it expires.
-func (b *Broker) Portal(ctx context.Context, who model.Caller, topic string) (link string, expires time.Time, err error) {
-	if _, err := b.dir.Topic(ctx, who, model.Manage, topic); err != nil {
+func (b *Broker) Portal(ctx context.Context, who model.Caller, name string) (link string, expires time.Time, err error) {
+	topic, err := b.dir.Topic(ctx, who, model.Manage, name)
+	if err != nil {
 		return "", expires, err
 	}
 	base, err := b.Pusher.PublicURL(ctx)

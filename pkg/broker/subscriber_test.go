@@ -227,3 +227,48 @@ func TestAPortalLinkIsUsedOnceAcrossInstancesAndInTime(t *testing.T) {
 		assert.Equal(t, model.NotFound, model.CodeOf(b.Keys.CheckLink(b.ctx, unused)))
 	})
 }
+
+func TestDeletingATopicShutsOutItsSubscribersFromTheNextOfThatName(t *testing.T) {
+	simulatePair(t, func(t *testing.T, a, b *world) {
+		_, err := a.Keys.Put(a.ctx, root, customer)
+		requireCode(t, model.TopicNotFound, err)
+		withAcme(t, a.Broker)
+		key, err := a.Keys.Put(a.ctx, root, customer)
+		require.NoError(t, err)
+		var links [2]string
+		for i := range links {
+			link, _, err := a.Portal(a.ctx, root, "acme")
+			require.NoError(t, err)
+			_, links[i], _ = strings.Cut(link, "?link=")
+		}
+		visitor, err := b.Keys.UseLink(b.ctx, links[0])
+		require.NoError(t, err)
+		signIn := func(key *model.Key) error {
+			_, err := b.Keys.Authenticate(b.ctx, key.KeyID, key.Secret)
+			return err
+		}
+		require.NoError(t, signIn(&key))
+		require.NoError(t, signIn(visitor))
+
+		require.NoError(t, a.DeleteTopic(a.ctx, root, "acme"))
+		withAcme(t, a.Broker)
+		requireCode(t, model.Unauthenticated, signIn(&key))
+		requireCode(t, model.Unauthenticated, signIn(visitor))
+		requireCode(t, model.NotFound, b.Keys.CheckLink(b.ctx, links[1]))
+
+		shown, err := a.Keys.Get(a.ctx, root, key.KeyID)
+		require.NoError(t, err)
+		assert.Empty(t, shown.Topic)
+		listed, _, err := a.Keys.List(a.ctx, root, broker.Page{})
+		require.NoError(t, err)
+		assert.Equal(t, []model.Key{shown}, listed)
+		_, err = a.Keys.Edit(a.ctx, root, key.KeyID, func(old *model.Key) (model.Caller, error) { return old.Caller, nil })
+		require.ErrorContains(t, err, "needs a topic", "an edit that does not name the topic")
+
+		_, err = a.Keys.Put(a.ctx, root, customer)
+		require.NoError(t, err)
+		require.NoError(t, signIn(&key))
+		requireCode(t, model.Unauthenticated, b.Keys.Confirm(b.ctx, key.Caller))
+		requireCode(t, model.Unauthenticated, signIn(visitor))
+	})
+}

@@ -57,6 +57,7 @@ func TestAKeysExpiryAndTopicAreSetAndCleared(t *testing.T) {
 		key = wire.Key{}
 		require.NoError(t, json.Unmarshal([]byte(s.ok(words+" --json")), &key))
 	}
+	s.ok("topic create acme")
 	run("key create acme --role subscriber --topic acme --expires-at 30d")
 	expires, err := time.Parse(time.RFC3339, *key.ExpiresAt)
 	require.NoError(t, err)

@@ -47,6 +47,8 @@ type Caller struct {
 	Prefix string `json:"prefix,omitempty"`
 	// Topic is all that a Subscriber reaches. No other role has one.
 	Topic string `json:"topic,omitempty"`
+	// TopicID keeps the key from a later topic of the same name, which may be another customer's.
+	TopicID ID `json:"topicId,omitzero"`
 	// ExpiresAt, unless zero, is when the key stops working.
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
 	// Serial tells a stored key from an earlier one that had the same id.

@@ -53,7 +53,7 @@ type Identity struct {
 type KeySettings struct {
 	Role      *string `json:"role,omitzero" label:"Role" form:"main" enum:"consumer,producer,admin,subscriber" doc:"A consumer (the default) reads messages, a producer sends, an admin does everything. A subscriber is a customer, who manages the HTTP subscriptions of one topic."`
 	Prefix    *string `json:"prefix,omitzero" label:"Name prefix" form:"main" doc:"Limits the key to queues and topics whose names start with this. cust-1 also reaches cust-13, so end it with a separator."`
-	Topic     *string `json:"topic,omitzero" label:"Topic" form:"main" doc:"The one topic that a subscriber reaches. No other role has one."`
+	Topic     *string `json:"topic,omitzero" label:"Topic" form:"main" doc:"The one topic that a subscriber reaches, which must exist. Deleting the topic empties this, and stops the key. No other role has one."`
 	ExpiresAt *string `json:"expiresAt,omitzero" label:"Expires at" form:"main" zero:"never" flag:"-" model:"-" doc:"When the key stops working, such as 2027-01-31T08:00:00Z. Empty is never."`
 	Account   *string `json:"account,omitzero" label:"Account" doc:"Default the caller's. Only the root key names another, which sees none of this one's resources. It never changes."`
 }

@@ -83,6 +83,7 @@ const (
 func (w *world) furnish() {
 	w.must("PUT "+queue, `{"visibilitySeconds":3600}`)
 	w.must("PUT "+topic, "")
+	w.must("PUT /v1/topics/shop", "")
 	w.must("PUT "+group, "")
 	w.must("PUT "+subscription, `{"endpoint":"`+w.receiver+`/`+private+`"}`)
 	w.must("POST "+subscription+"/pause", "")

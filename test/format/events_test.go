@@ -26,6 +26,7 @@ var (
 
 func (r *rig) writeEvents(h *held) {
 	t, ctx := r.t, r.t.Context()
+	must(r.EnsureTopic(ctx, model.Caller{Account: customer.Account, Role: model.Admin}, customer.Topic, model.NormalTopic))(t)
 	h.Subscriber = must(r.Keys.Put(ctx, root, customer))(t).KeyID
 	present := r.elapsed.Swap(int64(-10 * time.Minute))
 	put(r.Groups.Put(ctx, watched, eventReader.Topic, eventReader.Name, broker.Create, nil))(t)
@@ -44,9 +45,15 @@ func (r *rig) readEvents(h held) (finish func()) {
 		return func() {}
 	}
 	t, ctx := r.t, r.t.Context()
-	who := must(r.Keys.Authenticate(ctx, h.Subscriber, keySecret))(t)
-	who.Serial = ""
-	assert.Equal(t, customer, who)
+	// Where a fixture lacks the key's topic, the key has none.
+	who, want := must(r.Keys.Get(ctx, root, h.Subscriber))(t).Caller, customer
+	want.Serial, want.Topic = who.Serial, ""
+	if topic, err := r.Topic(ctx, customer, customer.Topic); !model.IsMissing(err) {
+		require.NoError(t, err)
+		want.Topic, want.TopicID = topic.Name, topic.ID
+		assert.Equal(t, want, must(r.Keys.Authenticate(ctx, h.Subscriber, keySecret))(t))
+	}
+	assert.Equal(t, want, who)
 	events, _, err := r.Events.Recent(ctx, watched, broker.Page{})
 	require.NoError(t, err)
 	require.Len(t, events, lossy)

@@ -50,7 +50,12 @@ func keysTable(keys []model.Key) g.Node {
 	return table(keys,
 		col{"Id", "", func(k model.Key) g.Node { return code(k.KeyID) }},
 		col{"Role", "", func(k model.Key) g.Node { return g.Text(string(k.Role)) }},
-		col{"Reaches", "", func(k model.Key) g.Node { return code(cmp.Or(k.Topic, k.Prefix+"*")) }},
+		col{"Reaches", "", func(k model.Key) g.Node {
+			if k.Role == model.Subscriber && k.Topic == "" {
+				return badge(warn, "Its topic was deleted")
+			}
+			return code(cmp.Or(k.Topic, k.Prefix+"*"))
+		}},
 		col{"Account", "", func(k model.Key) g.Node { return g.Text(k.Account) }},
 		col{"Created", "", func(k model.Key) g.Node { return when(k.Created) }},
 		col{"Expires", "", func(k model.Key) g.Node {
