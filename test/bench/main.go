@@ -22,10 +22,11 @@ import (
 // bench is one run: its choices, and the peers' figures, which rows share.
 type bench struct {
 	kurir, peer, dir, profiles string
-	elasticMQ                  string
+	before, elasticMQ          string
 	doors                      []door
 	duration, steady           time.Duration
 	clients, backlog, topics   int
+	rounds                     int
 
 	figures map[string]float64
 }
@@ -42,6 +43,7 @@ func main() {
 func run() (err error) {
 	b := &bench{figures: map[string]float64{}}
 	flag.StringVar(&b.kurir, "kurir", "bin/kurir", "the kurir binary")
+	flag.StringVar(&b.before, "before", "", "an earlier kurir binary, for the rows lone, cpu and endpoints to compare with")
 	flag.StringVar(&b.peer, "peer", "bin/peer", "the binary built from ./peer")
 	flag.StringVar(&b.elasticMQ, "elasticmq", "", "a folder with ElasticMQ and ./elasticmq compiled, to make it a peer too")
 	flag.StringVar(&b.dir, "dir", "bin", "where the servers keep data; on a RAM disk, fsync would be free")
@@ -49,6 +51,7 @@ func run() (err error) {
 	flag.DurationVar(&b.duration, "duration", 10*time.Second, "the length of each measurement")
 	flag.DurationVar(&b.steady, "steady", 10*time.Minute, "the length of the row steady")
 	flag.IntVar(&b.clients, "clients", 32, "concurrent clients")
+	flag.IntVar(&b.rounds, "rounds", 3, "the runs of each side that a median is taken from")
 	flag.IntVar(&b.backlog, "backlog", 2_000_000, "messages in the row backlog")
 	flag.IntVar(&b.topics, "topics", 10_000, "topics in the row crowd, with ten subscriptions each")
 	doorNames := flag.String("doors", "mns,json,rocketmq", "kurir's doors")
@@ -62,7 +65,7 @@ func run() (err error) {
 	if b.doors, err = choose("door", *doorNames, doors); err != nil {
 		return err
 	}
-	if min(b.clients, b.backlog, b.topics) < 1 || min(b.duration, b.steady) <= 0 {
+	if min(b.clients, b.rounds, b.backlog, b.topics) < 1 || min(b.duration, b.steady) <= 0 {
 		return errors.New("counts and durations must be above zero")
 	}
 	if b.dir, err = os.MkdirTemp(b.dir, "bench-"); err != nil {

@@ -101,20 +101,22 @@ func (b *bench) andElasticMQ(l load, others ...comparison) []comparison {
 func goawsPushing(target float64) comparison {
 	return once("goaws push", goaws.name, target, func(b *bench) (float64, error) {
 		return b.withPeer(goaws, func(s *server) (float64, error) {
-			return b.pushRate(s, "", func(endpoints []string) error { return createGoawsTopic(s, endpoints) })
+			return b.pushRate(s, "", fanOut, func(endpoints []string) error { return createGoawsTopic(s, endpoints) })
 		})
 	})
 }
 
 // raw compares with a rate that ./peer measures by itself.
 func raw(id, name string, target float64) comparison {
-	return once(id, name, target, func(b *bench) (float64, error) {
-		cmd := exec.Command(b.peer, id, b.dir, b.duration.String())
-		cmd.Stderr = os.Stderr
-		output, err := cmd.Output()
-		if err != nil {
-			return 0, fmt.Errorf("%s: %w", name, err)
-		}
-		return strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
-	})
+	return once(id, name, target, func(b *bench) (float64, error) { return b.rawRate(id, b.dir) })
+}
+
+func (b *bench) rawRate(id, subject string) (float64, error) {
+	cmd := exec.Command(b.peer, id, subject, b.duration.String())
+	cmd.Stderr = os.Stderr
+	output, err := cmd.Output()
+	if err != nil {
+		return 0, fmt.Errorf("peer %s: %w", id, err)
+	}
+	return strconv.ParseFloat(strings.TrimSpace(string(output)), 64)
 }

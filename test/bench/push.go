@@ -29,8 +29,8 @@ func newSink(arrive func(body []byte)) *httptest.Server {
 	}))
 }
 
-func numbered(prefix string) (names []string) {
-	for i := range fanOut {
+func numbered(prefix string, count int) (names []string) {
+	for i := range count {
 		names = append(names, fmt.Sprint(prefix, i))
 	}
 	return names
@@ -46,7 +46,7 @@ func until(met func() (bool, error)) error {
 	return errors.New("messages were still undelivered long after the last publish")
 }
 
-// publishRate publishes whenever there is room, and returns the deliveries a second up to the last one.
+// publishRate publishes whenever there is room, and returns the messages a second up to the last delivery.
 func (b *bench) publishRate(s *server, name string, book *ledger, room func() bool, finished func() (bool, error)) (rate float64, err error) {
 	err = s.profile(name, b.duration, func() error {
 		before, start := book.sent.count.Load(), time.Now()
@@ -63,18 +63,18 @@ func (b *bench) publishRate(s *server, name string, book *ledger, room func() bo
 		if err == nil {
 			err = until(finished)
 		}
-		rate = float64((book.sent.count.Load()-before)*fanOut) / time.Since(start).Seconds()
+		rate = float64(book.sent.count.Load()-before) / time.Since(start).Seconds()
 		return err
 	})
 	return rate, err
 }
 
-func (b *bench) pushRate(s *server, name string, subscribe func(endpoints []string) error) (float64, error) {
+func (b *bench) pushRate(s *server, name string, copies int, subscribe func(endpoints []string) error) (float64, error) {
 	var book ledger
 	sink := newSink(book.got.add)
 	defer sink.Close()
-	finished := func() (bool, error) { return book.owed(fanOut) <= 0, nil }
-	if err := subscribe(numbered(sink.URL + "/")); err != nil {
+	finished := func() (bool, error) { return book.owed(copies) <= 0, nil }
+	if err := subscribe(numbered(sink.URL+"/", copies)); err != nil {
 		return 0, err
 	}
 	// The first push may have to make a signing key, which is not part of the rate.
@@ -85,13 +85,27 @@ func (b *bench) pushRate(s *server, name string, subscribe func(endpoints []stri
 	if err != nil {
 		return 0, err
 	}
-	rate, err := b.publishRate(s, name, &book, func() bool { return book.owed(fanOut) < pushWindow }, finished)
-	return rate, errors.Join(err, book.check(fanOut))
+	rate, err := b.publishRate(s, name, &book, func() bool { return book.owed(copies) < pushWindow }, finished)
+	return rate * float64(copies), errors.Join(err, book.check(copies))
+}
+
+func (b *bench) signedPushRate(s *server, signing string, copies int) (float64, error) {
+	return b.pushRate(s, fmt.Sprint("push-", signing, "-", copies), copies, func(endpoints []string) error {
+		return s.createTopic(endpoints, fmt.Sprintf(`"signing":%q,`, signing))
+	})
+}
+
+// directPushRate has kurir's push client post to the usual receiver, with no kurir between.
+func (b *bench) directPushRate() (float64, error) {
+	var book ledger
+	sink := newSink(book.got.add)
+	defer sink.Close()
+	return b.rawRate("post", sink.URL+"/0")
 }
 
 // fanOutRate counts a delivery once it is in its queue.
 func (b *bench) fanOutRate(s *server) (rate float64, err error) {
-	queues := numbered("copy")
+	queues := numbered("copy", fanOut)
 	for _, queue := range queues {
 		err = errors.Join(err, s.put("/queues/"+queue, "{}"))
 	}
@@ -110,5 +124,5 @@ func (b *bench) fanOutRate(s *server) (rate float64, err error) {
 	for _, queue := range queues {
 		err = errors.Join(err, s.drain(dialJSON, queue, bulk, &book))
 	}
-	return rate, errors.Join(err, book.check(fanOut))
+	return rate * fanOut, errors.Join(err, book.check(fanOut))
 }

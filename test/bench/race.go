@@ -9,56 +9,74 @@ import (
 )
 
 const (
-	rounds = 3
 	// handlers is the concurrency of kurir's consumer, and window how far senders may get ahead of any consumer.
 	handlers = 100
 	window   = 1000
 )
 
+// measure takes one figure of a server that has an empty queue.
+type measure func(*server) (float64, error)
+
 // runner is one side of a race.
 type runner struct {
 	name   string
 	target float64
-	// with starts its server, with an empty queue.
-	with func(b *bench, use func(*server) error) error
+	// run starts what it needs, and takes one figure. It is nil for a runner that takes no part.
+	run func(*bench, measure) (float64, error)
 }
 
 func kurirBy(through door, target float64) runner {
-	return runner{through.name, target, func(b *bench, use func(*server) error) error { return b.withKurir(through, use) }}
+	return runner{through.name, target, func(b *bench, take measure) (figure float64, err error) {
+		err = b.withKurir(through, func(s *server) error {
+			figure, err = take(s)
+			return err
+		})
+		return figure, err
+	}}
+}
+
+// earlierBy is the binary that -before names, if any.
+func (b *bench) earlierBy(through door, target float64) runner {
+	if b.before == "" {
+		return runner{}
+	}
+	earlier := *b
+	earlier.kurir, earlier.profiles = b.before, ""
+	return runner{"the earlier binary", target, func(_ *bench, take measure) (float64, error) {
+		return kurirBy(through, 0).run(&earlier, take)
+	}}
 }
 
 func stockJetStream(p peer, target float64) runner {
 	p.dial = dialJetStream
-	return runner{p.name, target, func(b *bench, use func(*server) error) error {
-		_, err := b.withPeer(p, func(s *server) (float64, error) {
+	return runner{p.name, target, func(b *bench, take measure) (float64, error) {
+		return b.withPeer(p, func(s *server) (float64, error) {
 			if err := p.createQueue(s); err != nil {
 				return 0, err
 			}
-			return 0, use(s)
+			return take(s)
 		})
-		return err
 	}}
 }
 
 // race compares the first runner with the others. They take turns, since the machine drifts, and each
 // is given its median.
-func (b *bench) race(work string, measure func(*server) (float64, error), runners ...runner) error {
+func (b *bench) race(work string, take measure, runners ...runner) error {
+	runners = slices.DeleteFunc(runners, func(r runner) bool { return r.run == nil })
 	rates := make([][]float64, len(runners))
-	for range rounds {
+	for range b.rounds {
 		for i, r := range runners {
-			if err := r.with(b, func(s *server) error {
-				rate, err := measure(s)
-				rates[i] = append(rates[i], rate)
-				return err
-			}); err != nil {
+			rate, err := r.run(b, take)
+			if err != nil {
 				return fmt.Errorf("%s: %w", work, err)
 			}
+			rates[i] = append(rates[i], rate)
 		}
 	}
 	medians := make([]yardstick, len(runners))
 	for i, r := range runners {
 		slices.Sort(rates[i])
-		medians[i] = yardstick{r.name, rates[i][rounds/2], r.target}
+		medians[i] = yardstick{r.name, rates[i][b.rounds/2], r.target}
 	}
 	printRate(work, runners[0].name, medians[0].value, medians[1:]...)
 	return nil
@@ -66,6 +84,17 @@ func (b *bench) race(work string, measure func(*server) (float64, error), runner
 
 func (b *bench) cycleRace(work string, l load, runners ...runner) error {
 	return b.race(work, func(s *server) (float64, error) { return s.cycleAndCheck(l, b.duration, &ledger{}) }, runners...)
+}
+
+// cycleThrift returns the messages that are sent, received and deleted for each second of the server's CPU.
+func (b *bench) cycleThrift(s *server, l load) (float64, error) {
+	var book ledger
+	before, err := s.cpuSeconds()
+	if err == nil {
+		_, err = s.cycleAndCheck(l, b.duration, &book)
+	}
+	after, cpuErr := s.cpuSeconds()
+	return float64(book.got.count.Load()) / (after - before), errors.Join(err, cpuErr)
 }
 
 // consumerRate has the clients send singly while the client library's own consumer takes the messages.

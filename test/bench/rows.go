@@ -7,7 +7,7 @@ import (
 )
 
 var (
-	usualRows = []string{"single", "batch", "consumer", "lone", "lean", "webhook", "rsa", "fanout", "lite", "latency", "grpc", "keys"}
+	usualRows = []string{"single", "batch", "consumer", "lone", "lean", "cpu", "endpoints", "webhook", "rsa", "fanout", "lite", "latency", "grpc", "keys"}
 	allRows   = slices.Concat(usualRows, []string{"wide", "backlog", "steady", "hanging", "crowd", "envelopes"})
 )
 
@@ -27,7 +27,7 @@ var rows = map[string]func(*bench) error{
 	},
 	"lone": func(b *bench) error {
 		return b.cycleRace("one caller, singly, stock clients", load{clients: 1, size: usualSize, batch: 1},
-			kurirBy(goClient, 0), kurirBy(unsharedClient, 0), stockJetStream(jetStreamSync, 0))
+			kurirBy(goClient, 0), b.earlierBy(unsharedClient, 1), stockJetStream(jetStreamSync, 0))
 	},
 	// The lean drivers cost little CPU and share no request, so this row shows the server's own limit.
 	"lean": func(b *bench) error {
@@ -38,6 +38,16 @@ var rows = map[string]func(*bench) error{
 			b.cycleRow("send + receive + delete, in tens, lean", ten, b.andElasticMQ(ten,
 				cycling(jetStreamSync, ten, 0), cycling(jetStream, ten, 0), cycling(goaws, ten, 0))...),
 		)
+	},
+	"cpu": func(b *bench) error {
+		return b.race("in tens, for each second of the server's CPU", func(s *server) (float64, error) { return b.cycleThrift(s, b.usual(10)) },
+			kurirBy(doors["mns"], 0), b.earlierBy(doors["mns"], 1.4))
+	},
+	"endpoints": func(b *bench) error {
+		direct := runner{"the same client with no kurir", 0.55, func(b *bench, _ measure) (float64, error) { return b.directPushRate() }}
+		return b.race("pushes to 100 endpoints, Standard Webhooks", func(s *server) (float64, error) {
+			return b.signedPushRate(s, "standard-webhooks", 100)
+		}, kurirBy(doors["json"], 0), direct, b.earlierBy(doors["json"], 0))
 	},
 	"webhook": func(b *bench) error {
 		return b.pushRow("pushes to 10 endpoints, Standard Webhooks", "standard-webhooks", goawsPushing(6))
@@ -96,11 +106,11 @@ var rows = map[string]func(*bench) error{
 
 func (b *bench) usual(batch int) load { return load{clients: b.clients, size: usualSize, batch: batch} }
 
-func (b *bench) rateRow(work string, measure func(*server) (float64, error), comparisons ...comparison) error {
+func (b *bench) rateRow(work string, take measure, comparisons ...comparison) error {
 	against, err := b.measure(comparisons...)
 	if err == nil {
 		err = b.eachDoor(func(s *server) error {
-			rate, err := measure(s)
+			rate, err := take(s)
 			if err == nil {
 				printRate(work, s.name, rate, against...)
 			}
@@ -118,9 +128,5 @@ func (b *bench) cycleRow(work string, l load, comparisons ...comparison) error {
 }
 
 func (b *bench) pushRow(work, signing string, comparisons ...comparison) error {
-	return b.rateRow(work, func(s *server) (float64, error) {
-		return b.pushRate(s, "push-"+signing, func(endpoints []string) error {
-			return s.createTopic(endpoints, fmt.Sprintf(`"signing":%q,`, signing))
-		})
-	}, comparisons...)
+	return b.rateRow(work, func(s *server) (float64, error) { return b.signedPushRate(s, signing, fanOut) }, comparisons...)
 }

@@ -23,6 +23,9 @@ func printHeading() {
 
 func printRate(work, door string, rate float64, against ...yardstick) {
 	own := fmt.Sprintf("%.0f", rate)
+	if len(against) == 0 {
+		fmt.Printf(lineFormat, work, door, own, "", "", "")
+	}
 	for _, y := range against {
 		ratio, target := rate/y.value, ""
 		if y.target > 0 {

@@ -2,6 +2,7 @@
 //
 //	peer jetstream-sync|jetstream|goaws|empty DIR     serves on loopback, and logs where as kurir does
 //	peer fsync|rsa DIR DURATION                       prints a rate
+//	peer post URL DURATION                            prints the rate of pushes that nothing stores
 package main
 
 import (
@@ -41,6 +42,8 @@ func run(name, dir, duration string) error {
 		return serveHTTP(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) { _, _ = io.Copy(io.Discard, r.Body) }))
 	case "fsync":
 		return printRate(duration, func(d time.Duration) (float64, error) { return fsyncRate(dir, d) })
+	case "post":
+		return printRate(duration, func(d time.Duration) (float64, error) { return postRate(dir, d) })
 	case "rsa":
 		return printRate(duration, signingRate)
 	}

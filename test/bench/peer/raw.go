@@ -1,11 +1,16 @@
 package main
 
 import (
+	"bytes"
+	"context"
 	"crypto"
 	"crypto/rand"
 	"crypto/rsa"
 	"crypto/sha1"
+	"errors"
 	"fmt"
+	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -13,6 +18,11 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/push/endpoint"
+	"github.com/kurir-mq/kurir/pkg/push/transport"
+	"github.com/kurir-mq/kurir/pkg/webhook"
 )
 
 func printRate(duration string, measure func(time.Duration) (float64, error)) error {
@@ -53,6 +63,36 @@ func signingRate(d time.Duration) (float64, error) {
 	return repeat(runtime.GOMAXPROCS(0), d, func() error {
 		_, err := rsa.SignPKCS1v15(nil, key, crypto.SHA1, digest[:])
 		return err
+	})
+}
+
+// postRate counts requests by kurir's own push client, which look like its pushes but are signed only once.
+func postRate(receiver string, d time.Duration) (float64, error) {
+	const senders = 100
+	to, err := url.Parse(receiver)
+	if err != nil {
+		return 0, err
+	}
+	secret, err := webhook.ParseSecret(endpoint.NewSecret())
+	if err != nil {
+		return 0, err
+	}
+	body := bytes.Repeat([]byte("x"), 256)
+	header := http.Header{
+		"User-Agent": {"kurir"}, "Content-Type": {"text/plain;charset=utf-8"}, "kurir-attempt": {"1"},
+		webhook.TopicHeader: {"events"}, webhook.SubscriptionHeader: {"s0"}, "x-mns-publish-time": {"1800000000000"},
+		"Idempotency-Key": nil,
+	}
+	webhook.SetSignature(header, model.NewID(time.Now()).String(), time.Now(), body, secret)
+	// The sender keeps garbage as long as kurir does.
+	ballast := make([]byte, 64<<20)
+	defer runtime.KeepAlive(ballast)
+	client := transport.NewClient(nil, nil, senders)
+	return repeat(senders, d, func() error {
+		if _, failure := client.Post(context.Background(), time.Minute, to, header, body); failure != nil {
+			return errors.New(failure.Reason)
+		}
+		return nil
 	})
 }
 
