@@ -151,7 +151,7 @@ func (t *tx) skipHolders(item *store.Item, to *placement) error {
 // laneHolds reports whether a lane has the ID or has lately deleted it. It removes an expired
 // entry, to make way for the new one.
 func (t *tx) laneHolds(l *lane, id model.ID) (offset int64, held bool, err error) {
-	e, err := readEntry(t.reader(), l.id, id)
+	e, err := l.entry(t.reader(), id)
 	switch {
 	case err != nil:
 		return 0, false, err

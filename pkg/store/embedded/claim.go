@@ -73,7 +73,7 @@ func (c *claiming) best(v *view) (slot, error) {
 }
 
 func (c *claiming) takeEntry(s slot) error {
-	e, err := readEntry(c.db, c.lane.id, s.id)
+	e, err := c.lane.entry(c.db, s.id)
 	if err != nil {
 		return err
 	}
@@ -98,7 +98,7 @@ func (c *claiming) takeLine(key string) error {
 		limit = min(limit, c.claim.MaxPerKey)
 	}
 	// Members change only by being leased or retired, after which this claim does not meet them.
-	leader, err := readMember(c.db, c.lane.id, n.leader.id)
+	leader, err := c.lane.member(c.db, n.leader.id)
 	if err != nil {
 		return err
 	}
@@ -117,7 +117,7 @@ func (c *claiming) takeFollowers(key string, n *line, limit int) error {
 	run, err := c.members(c.lane, key, n, limit)
 	for i := 1; i < len(run) && err == nil && c.budget.room > 0; i++ {
 		var e *entry
-		if e, err = readMember(c.db, c.lane.id, run[i].id); err != nil || e.due > c.now && e.expires > c.now {
+		if e, err = c.lane.member(c.db, run[i].id); err != nil || e.due > c.now && e.expires > c.now {
 			break
 		}
 		err = c.take(e)
@@ -145,9 +145,9 @@ func (c *claiming) take(e *entry) error {
 	if err := c.restate(c.lane, e, next); err != nil {
 		return err
 	}
-	leased, err := c.export(c.db, e)
+	leased, err := c.exportCopy(e)
 	if c.entries == nil {
-		c.entries = make([]store.Entry, 0, min(c.claim.Max, 16))
+		c.entries = make([]store.Entry, 0, min(c.claim.Max, int(c.lane.totals.entries())))
 	}
 	c.entries = append(c.entries, leased)
 	return err

@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"bytes"
 	"context"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -174,7 +175,7 @@ func (t *tx) destroy(l *lane, p perishable, key, value []byte) error {
 
 // unpark puts back a parked entry that is live again.
 func (t *tx) unpark(l *lane, key, value []byte) error {
-	e, err := decodeEntry(trailingID(key), value)
+	e, err := decodeEntry(trailingID(key), bytes.Clone(value))
 	if err != nil || !e.parked {
 		return err
 	}

@@ -2,6 +2,7 @@ package embedded
 
 import (
 	"bytes"
+	"slices"
 
 	"github.com/google/btree"
 
@@ -14,6 +15,7 @@ const (
 	minWindow    = 32
 	maxWindow    = 4096
 	refillSlots  = 256
+	maxNewSlots  = 128
 )
 
 // slot is a key of the due index: an entry without a key, or a line and the ID of its leader.
@@ -80,8 +82,27 @@ func (e *engine) windowLimit() int {
 	return int(min(max(windowBudget/max(e.windows.Load(), 1), minWindow), maxWindow))
 }
 
+// laneSlot is a slot with its lane.
+type laneSlot struct {
+	lane *lane
+	slot
+}
+
+// writeNewSlots writes the slots that were added since it last ran. They are mostly neighbours, and
+// Pebble inserts a run of neighbours without searching for each.
+func (t *tx) writeNewSlots() {
+	for i := range t.newSlots {
+		s := &t.newSlots[i]
+		t.set(appendDueKey(t.key[:0], s.lane.id, s.slot), appendText(append(t.scratch(), byte(s.class)), s.key))
+	}
+	t.newSlots = t.newSlots[:0]
+}
+
 func (t *tx) addSlot(l *lane, s slot) {
-	t.set(dueKey(l.id, s), appendText(append(t.scratch(), byte(s.class)), s.key))
+	if len(t.newSlots) == maxNewSlots {
+		t.writeNewSlots()
+	}
+	t.newSlots = append(t.newSlots, laneSlot{l, s})
 	l.totals.priorities |= 1 << s.priority
 	if w := l.window(&l.whole, s.priority); w.covers(s) {
 		w.slots.ReplaceOrInsert(s)
@@ -98,8 +119,11 @@ func (t *tx) addSlot(l *lane, s slot) {
 }
 
 func (t *tx) removeSlot(l *lane, s slot) {
+	if slices.ContainsFunc(t.newSlots, func(added laneSlot) bool { return added.id == s.id }) {
+		t.writeNewSlots()
+	}
 	// A slot is set once before each delete, so both can vanish at the first flush.
-	t.check(t.writer().SingleDelete(dueKey(l.id, s), nil))
+	t.check(t.writer().SingleDelete(appendDueKey(t.key[:0], l.id, s), nil))
 	if w := l.window(&l.whole, s.priority); w.covers(s) {
 		w.slots.Delete(s)
 	}

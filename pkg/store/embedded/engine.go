@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/maphash"
 	"io/fs"
 	"log/slog"
 	"sync"
@@ -33,6 +34,7 @@ type engine struct {
 	admission admission
 	catalog   catalog
 	janitor   janitor
+	recent    recent
 
 	lanesMu   sync.Mutex
 	lanes     map[model.ID]*lane
@@ -46,11 +48,12 @@ type engine struct {
 
 func openEngine(f folder, create bool, logger *slog.Logger) (*engine, error) {
 	e := &engine{
-		fuse:   newFuse(f.fs),
+		fuse:   newFuse(zeroedLogs{f.fs}),
 		folder: f,
 		logger: logger,
 		lanes:  map[model.ID]*lane{},
 	}
+	e.recent.seed = maphash.MakeSeed()
 	var err error
 	if e.db, err = pebble.Open(f.path(databaseDir), e.pebbleOptions(create)); err != nil {
 		return nil, e.explainOpen(err)

@@ -72,11 +72,11 @@ func readEntry(from pebble.Reader, lane, id model.ID) (*entry, error) {
 	return decodeEntry(id, value)
 }
 
-// readMember is readEntry for one that a line says is there.
-func readMember(from pebble.Reader, lane, id model.ID) (*entry, error) {
-	e, err := readEntry(from, lane, id)
+// member returns an entry that a line says is there.
+func (l *lane) member(from pebble.Reader, id model.ID) (*entry, error) {
+	e, err := l.entry(from, id)
 	if e == nil && err == nil {
-		err = fmt.Errorf("%w: entry %s of lane %s is missing", ErrDamaged, id, lane)
+		err = fmt.Errorf("%w: entry %s of lane %s is missing", ErrDamaged, id, l.id)
 	}
 	return e, err
 }
@@ -133,7 +133,8 @@ func (t *tx) write(l *lane, e *entry) {
 		l.undated.lower(e.id)
 		l.totals.backdated = max(l.totals.backdated, toMillis(e.id.Time())-e.firstDue)
 	}
-	t.set(sectionEntry.idKey(l.id, e.id), e.encode(t.scratch()))
+	l.remember(e)
+	t.set(t.entryKey(l, e.id), e.encode(t.scratch()))
 }
 
 // link puts an entry where claims find it: in the due index, or in its line.
@@ -176,7 +177,8 @@ func (t *tx) insert(l *lane, e *entry) error {
 
 func (t *tx) remove(l *lane, e *entry) error {
 	l.tally(e, -1)
-	t.delete(sectionEntry.idKey(l.id, e.id))
+	l.evict(e.id)
+	t.delete(t.entryKey(l, e.id))
 	t.releasePayload(e.payload)
 	return t.unlink(l, e)
 }

@@ -53,8 +53,11 @@ func globalKey(space byte, id model.ID) []byte {
 
 // prefix starts a key, with room for extra more bytes.
 func (s section) prefix(owner model.ID, extra int) []byte {
-	key := append(make([]byte, 0, prefixSize+extra), spaceLane)
-	return append(append(key, owner[:]...), byte(s))
+	return s.appendPrefix(make([]byte, 0, prefixSize+extra), owner)
+}
+
+func (s section) appendPrefix(key []byte, owner model.ID) []byte {
+	return append(append(append(key, spaceLane), owner[:]...), byte(s))
 }
 
 // end returns the first key past the section.
@@ -85,8 +88,10 @@ func trailingPosition(key []byte) position {
 	return position{offset: int64(offset), id: trailingID(key)}
 }
 
-func dueKey(lane model.ID, s slot) []byte {
-	key := append(sectionDue.prefix(lane, dueKeySize-prefixSize), s.priority)
+func dueKey(lane model.ID, s slot) []byte { return appendDueKey(make([]byte, 0, dueKeySize), lane, s) }
+
+func appendDueKey(key []byte, lane model.ID, s slot) []byte {
+	key = append(sectionDue.appendPrefix(key, lane), s.priority)
 	return append(binary.BigEndian.AppendUint64(key, uint64(s.due)), s.id[:]...)
 }
 

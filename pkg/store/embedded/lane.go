@@ -32,8 +32,9 @@ type lane struct {
 	idleFor  int        // janitor rounds since it was last used
 	counting sync.Mutex // lets one count at a time raise a floor
 
-	gate   // guards the rest
-	loaded bool
+	gate // guards the rest
+	// load numbers each reading of a lane from the disk. It is 0 while nothing is remembered.
+	load   uint64
 	totals totals
 	saved  totals // as on the disk
 
@@ -86,8 +87,8 @@ func (l *lane) unpin() {
 	l.users--
 }
 
-func (l *lane) load() error {
-	if l.loaded {
+func (l *lane) ensureLoaded() error {
+	if l.load != 0 {
 		return nil
 	}
 	value, err := read(l.engine.db, globalKey(spaceTotals, l.id))
@@ -105,7 +106,7 @@ func (l *lane) load() error {
 			l.window(&l.whole, priority).complete = false
 		}
 	}
-	l.saved, l.loaded = l.totals, true
+	l.saved, l.load = l.totals, l.engine.recent.loads.Add(1)
 	return nil
 }
 
@@ -124,7 +125,7 @@ func (l *lane) forget() {
 	l.whole, l.subsets, l.watchers, l.stirred = view{}, nil, nil, nil
 	clear(l.floors[:])
 	l.undated = floor{}
-	l.loaded = false
+	l.load = 0
 }
 
 // expects notes the expiry of something that is, or is about to be, in a section.

@@ -180,7 +180,7 @@ func (t *tx) findLeader(l *lane, key string, n *line) error {
 		n.size = 0
 		return err
 	}
-	leader, err := readMember(t.reader(), l.id, first[0].id)
+	leader, err := l.member(t.reader(), first[0].id)
 	if err == nil {
 		n.lead(leader)
 	}

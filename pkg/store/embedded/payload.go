@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"bytes"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -62,7 +63,7 @@ func (e *engine) loadPayload(from pebble.Reader, p *payload) ([]byte, error) {
 
 func (t *tx) storePayload(data []byte, holders int) payload {
 	if len(data) <= maxInline {
-		return payload{size: len(data), inline: data}
+		return payload{size: len(data), inline: bytes.Clone(data)}
 	}
 	p := payload{place: payloadOwned, size: len(data), blob: model.NewID(time.UnixMilli(t.now))}
 	t.set(globalKey(spaceBlob, p.blob), data)

@@ -80,7 +80,7 @@ func decodeEither(ofLog bool, id model.ID, value []byte) (*entry, error) {
 }
 
 func (t *tx) retainEntry(l *lane, change newExpiry) error {
-	e, err := readEntry(t.db, l.id, change.id)
+	e, err := l.entry(t.db, change.id)
 	if err != nil || e == nil || e.expires != change.from {
 		return err
 	}

@@ -23,7 +23,7 @@ func (s *Store) Swap(ctx context.Context, now time.Time, laneID model.ID, change
 		applied := make([]bool, len(changes))
 		return applied, e.withLane(e.observe(now), laneID, func(t *tx, l *lane) (err error) {
 			t.reports = true
-			seen := map[model.ID]bool{}
+			seen := make(map[model.ID]bool, len(changes))
 			for i := 0; i < len(changes) && err == nil; i++ {
 				var from pebble.Reader = t.db
 				if seen[changes[i].ID] {
@@ -38,7 +38,7 @@ func (s *Store) Swap(ctx context.Context, now time.Time, laneID model.ID, change
 }
 
 func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, error) {
-	e, err := readEntry(from, l.id, change.ID)
+	e, err := l.entry(from, change.ID)
 	if err != nil || e == nil || e.expires <= t.now || e.token != change.Token || !e.is(change.Ref) {
 		return false, err
 	}
@@ -54,13 +54,14 @@ func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, erro
 // Get implements store.Lanes.
 func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref store.Ref) (*store.Entry, error) {
 	return call(ctx, s, func(e *engine) (found *store.Entry, err error) {
-		err = e.withLane(e.observe(now), laneID, func(t *tx, _ *lane) error {
+		err = e.withLane(e.observe(now), laneID, func(t *tx, l *lane) error {
 			t.reports = true
-			stored, err := readEntry(t.db, laneID, ref.ID)
+			stored, err := l.entry(t.db, ref.ID)
 			if err != nil || stored == nil || !stored.is(ref) || stored.expires <= t.now {
 				return err
 			}
-			exported, err := e.export(t.db, stored)
+			l.keep(stored)
+			exported, err := t.exportCopy(stored)
 			found = &exported
 			return err
 		})

@@ -3,6 +3,7 @@ package embedded
 import (
 	"errors"
 	"slices"
+	"sync"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -18,8 +19,8 @@ type tx struct {
 	lanes []*lane // in order of ID
 
 	batch *pebble.Batch
-	err   error  // the first that the batch returned
-	buf   []byte // for encoding values
+	err   error // the first that the batch returned
+	*buffers
 
 	lines    map[lineName]*line
 	released []payload // shared payloads that lost a holder
@@ -27,12 +28,22 @@ type tx struct {
 	reports bool
 }
 
+// buffers are what a transaction passes on to a later one, to spare the allocations.
+type buffers struct {
+	key   [dueKeySize]byte
+	value [2 * maxInline]byte
+	// newSlots are not in the batch yet.
+	newSlots []laneSlot
+}
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
+
 // update runs change with the lanes locked, commits it, and waits for the disk with them unlocked,
 // so that concurrent changes share an fsync.
 func (e *engine) update(now millis, ids []model.ID, change func(*tx) error) error {
 	slices.SortFunc(ids, model.ID.Compare)
 	ids = slices.Compact(ids)
-	t := &tx{engine: e, now: now, lanes: make([]*lane, len(ids))}
+	t := &tx{engine: e, now: now, lanes: make([]*lane, len(ids)), buffers: spareBuffers.Get().(*buffers)}
 	for i, id := range ids {
 		t.lanes[i] = e.pin(id)
 	}
@@ -74,7 +85,7 @@ func (t *tx) run(change func(*tx) error) error {
 		}
 	}()
 	for _, l := range t.lanes {
-		if err := l.load(); err != nil {
+		if err := l.ensureLoaded(); err != nil {
 			return err
 		}
 	}
@@ -90,6 +101,7 @@ func (t *tx) commit() error {
 	if err := t.saveLines(); err != nil {
 		return err
 	}
+	t.writeNewSlots()
 	for _, l := range t.lanes {
 		t.saveTotals(l)
 	}
@@ -128,6 +140,8 @@ func (t *tx) close() {
 	for _, l := range t.lanes {
 		l.unpin()
 	}
+	t.newSlots = t.newSlots[:0]
+	spareBuffers.Put(t.buffers)
 }
 
 func (t *tx) lane(id model.ID) *lane {
@@ -138,6 +152,7 @@ func (t *tx) lane(id model.ID) *lane {
 // reader sees this transaction's writes. That needs an indexed batch, which costs more, so the
 // plain path reads t.db wherever it cannot have written the key.
 func (t *tx) reader() pebble.Reader {
+	t.writeNewSlots()
 	if t.batch == nil {
 		return t.db
 	}
@@ -150,11 +165,11 @@ func (t *tx) reader() pebble.Reader {
 }
 
 // scratch returns an empty buffer for a value that is about to be set.
-func (t *tx) scratch() []byte {
-	if t.buf == nil {
-		t.buf = make([]byte, 0, 512)
-	}
-	return t.buf
+func (t *tx) scratch() []byte { return t.value[:0] }
+
+// entryKey returns a key that lasts until the next write.
+func (t *tx) entryKey(l *lane, id model.ID) []byte {
+	return append(sectionEntry.appendPrefix(t.key[:0], l.id), id[:]...)
 }
 
 func (t *tx) writer() *pebble.Batch {
