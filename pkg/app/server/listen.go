@@ -63,11 +63,12 @@ func (s *Server) serveHTTP(listener net.Listener, secure *tls.Config, handler ht
 	requests := s.config.MaxWaiting + 3*s.config.MaxRequests
 	open := &connections{limit: int64(requests + requests/4 + spareConnections), metrics: s.Metrics}
 	server := &http.Server{
-		Handler: handler, ConnState: open.track, MaxHeaderBytes: maxHeaderBytes,
+		Handler: coalescing(handler), ConnContext: withConn, ConnState: open.track, MaxHeaderBytes: maxHeaderBytes,
 		ReadTimeout: app.ReadTimeout, WriteTimeout: answerTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(s.log.Handler(), slog.LevelWarn),
 	}
 	server.RegisterOnShutdown(open.closeUnused)
+	listener = coalescingListener{listener.(*net.TCPListener)}
 	if secure != nil {
 		// This offers HTTP/1.1 alone, where one connection is one request and its limits are known.
 		listener = tls.NewListener(listener, secure)
