@@ -13,7 +13,6 @@ import (
 	"net/http"
 	"net/url"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -28,6 +27,8 @@ const (
 	// defaultTimeout leaves room for the longest wait of a receive.
 	defaultTimeout  = 2 * model.MaxWait
 	idleConnections = 128
+	// writeBuffer lets a usual batch leave in one write.
+	writeBuffer = 32 << 10
 )
 
 // Config says where a server is and who calls it.
@@ -70,17 +71,17 @@ func New(config Config) (*Client, error) {
 	endpoint.Host = strings.ToLower(endpoint.Host)
 	c := &Client{config: config, base: strings.TrimSuffix(strings.TrimRight(endpoint.String(), "/"), "/v1") + "/v1"}
 	if !config.Unshared {
-		callers := new(atomic.Int64)
-		c.sends.enable(callers)
-		c.receives.enable(callers)
-		c.acks.enable(callers)
+		shared := new(waking)
+		c.sends.enable(shared)
+		c.receives.enable(shared)
+		c.acks.enable(shared)
 	}
 	if config.HTTPClient != nil {
 		c.http = *config.HTTPClient
 	} else {
 		c.http = http.Client{Timeout: defaultTimeout, Transport: &http.Transport{
 			Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true,
-			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: model.MaxWait,
+			MaxIdleConnsPerHost: idleConnections, IdleConnTimeout: model.MaxWait, WriteBufferSize: writeBuffer,
 		}}
 	}
 	// A redirect would turn a POST into a GET, and its success would hide that nothing was done.

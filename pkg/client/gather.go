@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"errors"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -43,19 +42,24 @@ type operation[T any] struct {
 	unclaimed func([]T)
 }
 
+// waking counts the callers that the client's latest answer has woken, and that have not run yet. They
+// mostly call again at once, so a batch lets them run before it leaves. Otherwise the first would
+// leave alone, and all the others would wait for it.
+type waking = atomic.Pointer[sync.WaitGroup]
+
 // gatherer lets concurrent calls share requests. A call that finds no request under way makes its own
 // at once. Those that come meanwhile gather in a batch, which leaves when that request ends or when it is full.
 type gatherer[T any] struct {
-	// callers counts the calls that are in any gatherer of the client.
-	callers *atomic.Int64
+	// waking is shared by the gatherers of a client.
+	waking *waking
 
 	mu     sync.Mutex
 	routes map[string]*route[T]
 }
 
 // enable is needed before calls share anything.
-func (g *gatherer[T]) enable(callers *atomic.Int64) {
-	g.callers, g.routes = callers, map[string]*route[T]{}
+func (g *gatherer[T]) enable(shared *waking) {
+	g.waking, g.routes = shared, map[string]*route[T]{}
 }
 
 // route is the state of one key, for as long as it has a batch.
@@ -71,22 +75,24 @@ type batch[T any] struct {
 	impatience   *time.Timer
 
 	// cancel is nil until the request has left, and done is closed when its outcome is set.
-	cancel  context.CancelFunc
-	done    chan struct{}
-	ended   bool
+	cancel context.CancelFunc
+	done   chan struct{}
+	ended  bool
+	// asleep counts the callers that done has yet to wake.
+	asleep  *sync.WaitGroup
 	results []T
 	err     error
 }
 
 // do returns the results of one call's part.
 func (g *gatherer[T]) do(ctx context.Context, op operation[T], mine *part) ([]T, error) {
-	if g.callers == nil || mine.count < 1 || mine.count >= model.MaxBatch || len(mine.encoded) > maxSharedBytes/2 || ctx.Err() != nil {
+	if g.waking == nil || mine.count < 1 || mine.count >= model.MaxBatch || len(mine.encoded) > maxSharedBytes/2 || ctx.Err() != nil {
 		return op.request(ctx, []*part{mine})
 	}
-	g.callers.Add(1)
-	defer g.callers.Add(-1)
+	// This comes before the join, so that it never counts the call that waits for it.
+	earlier := g.waking.Load()
 	b, leads := g.join(op, mine)
-	if leads && g.lead(b) {
+	if leads && g.lead(b, earlier) {
 		defer g.finish(b, nil, nil)
 		return op.request(ctx, b.parts)
 	}
@@ -97,6 +103,7 @@ func (g *gatherer[T]) do(ctx context.Context, op operation[T], mine *part) ([]T,
 			return nil, context.Cause(ctx)
 		}
 	}
+	b.asleep.Done()
 	if errors.Is(b.err, errAlone) {
 		return op.request(ctx, []*part{mine})
 	}
@@ -143,17 +150,12 @@ func (g *gatherer[T]) join(op operation[T], mine *part) (_ *batch[T], leads bool
 }
 
 // lead sends a batch on its way, and reports whether it is still the leader's alone, to make the request itself.
-func (g *gatherer[T]) lead(b *batch[T]) (alone bool) {
+func (g *gatherer[T]) lead(b *batch[T], earlier *sync.WaitGroup) (alone bool) {
+	if earlier != nil {
+		earlier.Wait()
+	}
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	// The callers that one answer has woken come back one by one. Without a yield, the first would
-	// leave alone and all the others would wait for it.
-	for joined := 0; len(b.parts) > joined && int64(len(b.parts)) < g.callers.Load(); {
-		joined = len(b.parts)
-		g.mu.Unlock()
-		runtime.Gosched()
-		g.mu.Lock()
-	}
 	if len(b.parts) == 1 && g.shut(b) {
 		return true
 	}
@@ -194,21 +196,32 @@ func (g *gatherer[T]) start(b *batch[T]) {
 func (g *gatherer[T]) finish(b *batch[T], results []T, err error) (unclaimed []T) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
-	b.ended, b.results, b.err = true, results, err
+	b.ended, b.results, b.err, b.asleep = true, results, err, new(sync.WaitGroup)
 	for _, p := range b.parts {
 		if p.gone {
 			unclaimed = append(unclaimed, b.resultsOf(p)...)
+		} else if b.cancel != nil {
+			b.asleep.Add(1)
 		}
 	}
+	g.waking.Store(b.asleep)
 	switch r := g.routes[b.key]; {
 	case r == nil || r.latest != b:
 	case r.open != nil:
-		g.start(r.open)
+		r.latest = nil
+		go g.startAfter(b.asleep, r.open)
 	default:
 		delete(g.routes, b.key)
 	}
 	close(b.done)
 	return unclaimed
+}
+
+func (g *gatherer[T]) startAfter(asleep *sync.WaitGroup, b *batch[T]) {
+	asleep.Wait()
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	g.start(b)
 }
 
 // leave gives up a part, unless its outcome has come. One whose request has not left is never sent.
@@ -225,7 +238,11 @@ func (g *gatherer[T]) leave(b *batch[T], mine *part) (left bool) {
 		}
 	case len(b.parts) == 1:
 		b.impatience.Stop()
-		g.routes[b.key].open = nil
+		r := g.routes[b.key]
+		r.open = nil
+		if r.latest == nil {
+			delete(g.routes, b.key)
+		}
 	default:
 		b.parts = slices.DeleteFunc(b.parts, func(p *part) bool { return p == mine })
 		b.count, b.bytes = b.count-mine.count, b.bytes-len(mine.encoded)
