@@ -64,6 +64,8 @@ type flow struct {
 	// failed, slowed and succeeded are when a request last failed, was slow, and was neither.
 	// limited is when the rate last held one back.
 	failed, slowed, succeeded, limited time.Time
+	// quick is when a push was last delivered within quickPush.
+	quick time.Time
 	// failing is when a request last failed, if none has succeeded since or just before.
 	// booked is when precedence lets such an endpoint be sent to.
 	failing, booked time.Time
@@ -140,7 +142,7 @@ func (f *flow) begin(batch []*attempt, until time.Time) {
 
 // end moves a concluded attempt to those that wait to be stored. It reports whether the caller must
 // start storing them, because nobody is.
-func (f *flow) end(a *attempt, now time.Time) (first bool) {
+func (f *flow) end(a *attempt, now time.Time, byCrew bool) (first bool) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.open.Remove(a.listed)
@@ -153,9 +155,12 @@ func (f *flow) end(a *attempt, now time.Time) (first bool) {
 	}
 	f.ended = append(f.ended, a)
 	f.unstored++
-	select {
-	case f.gathered <- struct{}{}:
-	default:
+	if !byCrew || f.open.Len()%crewStride == 0 || !a.delivered() || a.Key != "" {
+		f.signalLocked()
+		select {
+		case f.gathered <- struct{}{}:
+		default:
+		}
 	}
 	return f.unstored == 1
 }
@@ -176,6 +181,9 @@ func (f *flow) learn(a *attempt, now time.Time) {
 		f.failed = now
 	} else if !a.slow {
 		f.succeeded = now
+	}
+	if a.push.Latency < quickPush && a.delivered() {
+		f.quick = now
 	}
 }
 

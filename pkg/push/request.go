@@ -31,33 +31,48 @@ func (s *Shift) start(f *flow, via endpoint.Sender, batch []*attempt) {
 	if sub.Type == model.QueueEndpoint {
 		size = len(batch)
 	}
-	for request := range slices.Chunk(batch, size) {
+	byCrew := f.suitsCrew(sub, s.now())
+	requests := make([]func(context.Context), 0, len(batch)/size)
+	for attempts := range slices.Chunk(batch, size) {
 		if sub.Timeout > longRequest {
 			s.longRequests.Add(1)
 		}
-		s.spawn(func(ctx context.Context) {
-			s.send(ctx, sub, via, request...)
-			if sub.Timeout > longRequest {
-				s.longRequests.Add(-1)
-			}
-			first := false
-			for _, a := range request {
-				s.conclude(sub, a)
-				first = f.end(a, s.now()) || first
-			}
-			f.signal()
-			if first {
-				s.storeEnded(ctx, f)
-			}
-		})
+		requests = append(requests, func(ctx context.Context) { s.request(ctx, f, via, attempts, byCrew) })
+	}
+	if byCrew {
+		s.crewOf(sub.Account).add(s, requests)
+		return
+	}
+	for _, request := range requests {
+		s.spawn(request)
+	}
+}
+
+// request makes one request, and has its outcomes stored.
+func (s *Shift) request(ctx context.Context, f *flow, via endpoint.Sender, attempts []*attempt, byCrew bool) {
+	sub := attempts[0].to.sub
+	s.send(ctx, sub, via, attempts...)
+	if sub.Timeout > longRequest {
+		s.longRequests.Add(-1)
+	}
+	first := false
+	for _, a := range attempts {
+		s.conclude(sub, a)
+		first = f.end(a, s.now(), byCrew) || first
+	}
+	switch {
+	case first && byCrew:
+		s.spawn(func(ctx context.Context) { s.storeEnded(ctx, f, s.precedence.busy(s.now())) })
+	case first:
+		s.storeEnded(ctx, f, false)
 	}
 }
 
 // storeEnded stores the outcomes of a flow's requests until none is left. Those that end during one
 // write share the next. If no turn is under way, it then wakes the task.
-func (s *Shift) storeEnded(ctx context.Context, f *flow) {
+func (s *Shift) storeEnded(ctx context.Context, f *flow, thrifty bool) {
 	for left := true; left; {
-		if s.catalog.Shared() {
+		if thrifty || s.catalog.Shared() {
 			f.gather()
 		}
 		batch := f.takeEnded()

@@ -35,6 +35,7 @@ type Shift struct {
 	mu sync.Mutex
 	// queues holds the subscriptions that wait for their first place, oldest first.
 	queues map[class][]waiter
+	crews  map[string]*crew
 }
 
 type waiter struct {
@@ -64,7 +65,7 @@ func (d *deadline) allows(timeout time.Duration) bool {
 
 // NewShift begins a shift, which takes on no more once ctx ends. Call Finish after its last turn.
 func (p *Pusher) NewShift(ctx context.Context) *Shift {
-	s := &Shift{Pusher: p, queues: map[class][]waiter{}}
+	s := &Shift{Pusher: p, queues: map[class][]waiter{}, crews: map[string]*crew{}}
 	s.deadline, _ = ctx.Value(deadlineKey{}).(*deadline)
 	s.ctx, s.stop = context.WithCancel(ctx)
 	return s

@@ -52,8 +52,9 @@ func SetSignature(header http.Header, id string, at time.Time, body []byte, secr
 	for i, secret := range secrets {
 		signatures[i] = secret.sign(id, timestamp, body)
 	}
-	for name, value := range map[string]string{IDHeader: id, TimestampHeader: timestamp, SignatureHeader: strings.Join(signatures, " ")} {
-		header[name] = []string{value}
+	values := []string{id, timestamp, strings.Join(signatures, " ")}
+	for i, name := range [...]string{IDHeader, TimestampHeader, SignatureHeader} {
+		header[name] = values[i : i+1 : i+1]
 	}
 }
 

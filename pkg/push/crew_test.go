@@ -1,0 +1,59 @@
+package push_test
+
+import (
+	"fmt"
+	"net/http"
+	"runtime"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/kurir-mq/kurir/pkg/broker"
+)
+
+// quickReceivers subscribes endpoints that could together take twice a crew's requests, and has each answer once.
+func (w *world) quickReceivers(answer func(http.ResponseWriter, request)) (receivers []*receiver, crew int) {
+	crew = 32 * runtime.GOMAXPROCS(0)
+	for i := range crew / 32 {
+		receivers = append(receivers, w.receiver(fmt.Sprint("quick", i), status(200)))
+	}
+	w.publish(text("first"))
+	pass(time.Second)
+	for _, r := range receivers {
+		r.answers(answer)
+	}
+	return receivers, crew
+}
+
+func roomy(c *broker.Config) { c.Push.MaxRequests = 1 << 16 }
+
+func TestQuickEndpointsShareFewConnections(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		var open gauge
+		receivers, crew := w.quickReceivers(func(http.ResponseWriter, request) { open.hold(time.Millisecond) })
+		w.publish(numbered(0, 200)...)
+		pass(time.Second)
+		for _, r := range receivers {
+			assert.Len(t, r.seen(), 201)
+		}
+		assert.InDelta(t, crew, open.add(0), float64(len(receivers)), "a lone request of each may come on top")
+	}, roomy)
+}
+
+func TestQuickEndpointsThatSlowDownGetAllTheirRequestsAndHoldUpNoLoneOne(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		var open gauge
+		receivers, _ := w.quickReceivers(func(http.ResponseWriter, request) { open.hold(5 * time.Second) })
+		w.publish(numbered(0, 100)...)
+		pass(0)
+		late := w.receiver("late", status(200))
+		for i := range 2 {
+			w.publish(text("lone"))
+			pass(0)
+			assert.Len(t, late.seen(), i+1)
+		}
+		pass(50 * time.Millisecond)
+		assert.Equal(t, 64*len(receivers), open.add(0))
+	}, roomy)
+}
