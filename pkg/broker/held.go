@@ -7,6 +7,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/schedule"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -18,6 +19,8 @@ type holding struct {
 	batch []outgoing
 	// items must be stored together with the rest of the batch. There is one for each draft without a twin.
 	items []store.Item
+	// publishes describes those drafts to a topic's history.
+	publishes []history.Publish
 }
 
 func isHeld(out outgoing) bool { return cmp.Or(out.twin, &out).held }
@@ -39,6 +42,7 @@ func (b *Broker) hold(to resource.Destination, batch []outgoing) (h holding, res
 			item := held.Item(out.id, &out.message, out.draft.DeduplicationID)
 			item.RepeatUntil = out.repeatUntil
 			h.items = append(h.items, item)
+			h.publishes = append(h.publishes, history.Publish{Item: &item, Message: &out.message, DeduplicationID: out.draft.DeduplicationID})
 		}
 	}
 	return h, rest

@@ -279,6 +279,50 @@ func TestASubscriberSeesAHeldMessageOnlyOnceItIsPublished(t *testing.T) {
 	})
 }
 
+func TestADeduplicationIDFindsAHeldMessageThroughoutItsLife(t *testing.T) {
+	onBothStores(t, func(t *testing.T, w *clockedWorld) {
+		w.topic(nil)
+		subscriber := model.Caller{Account: root.Account, Role: model.Subscriber, Topic: "news"}
+		search := func(who model.Caller, name string) (found []history.Summary) {
+			found, _, err := w.Inspector.Published(w.ctx, who, "news", history.MessageQuery{SenderID: name})
+			require.NoError(t, err)
+			matches, err := w.Inspector.FindMessage(w.ctx, who, name)
+			require.NoError(t, err)
+			require.Len(t, matches, len(found))
+			return found
+		}
+		// expect is given whether the message is held, and whether it was cancelled.
+		expect := func(name, id string, held, cancelled bool) {
+			t.Helper()
+			found := search(root, name)
+			require.Len(t, found, 1, name)
+			assert.Equal(t, []any{id, held, cancelled}, []any{found[0].ID, found[0].Held, found[0].Cancelled}, name)
+			story, err := w.Inspector.Story(w.ctx, root, "news", id)
+			require.NoError(t, err, name)
+			assert.Equal(t, found[0], story.Summary)
+			assert.Equal(t, held || cancelled, len(search(subscriber, name)) == 0, name)
+		}
+		due, names := w.now().Add(30*model.Day), []string{"kept", "kept, own id", "cancelled", "cancelled, own id"}
+		drafts := make([]model.Draft, len(names))
+		for i, name := range names {
+			drafts[i] = heldUntil(model.Draft{DeduplicationID: name}, due)
+		}
+		drafts[1].ID, drafts[3].ID = "first", "second"
+		sent := w.publish(drafts...)
+		w.pass(20 * model.Day)
+		for i, name := range names {
+			expect(name, sent[i].ID, true, false)
+		}
+		_, err := w.Cancel(w.ctx, root, newsTopic, []string{sent[2].Receipt, sent[3].Receipt})
+		require.NoError(t, err)
+		w.pass(11 * model.Day)
+		w.eventually("the others are published", func() bool { return len(w.held(newsTopic)) == 0 })
+		for i, name := range names {
+			expect(name, sent[i].ID, false, i >= 2)
+		}
+	})
+}
+
 func TestHistoryShowsACancelledHeldMessageAsDiscarded(t *testing.T) {
 	onBothStores(t, func(t *testing.T, w *clockedWorld) {
 		w.topic(nil)

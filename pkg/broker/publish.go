@@ -70,7 +70,8 @@ func (b *Broker) fanOut(ctx context.Context, topic *model.Topic, batch []outgoin
 		}
 	}
 	defer b.Events.Watch(ctx, topic.Account, topic.Retention, to.waiting(batch)...)()
-	items, err := b.storePublished(store.ForAccount(ctx, topic.Account), topic, to, batch, held.items, now)
+	heldItems := slices.Concat(held.items, b.History.Holding(topic, held.publishes))
+	items, err := b.storePublished(store.ForAccount(ctx, topic.Account), topic, to, batch, heldItems, now)
 	if err != nil {
 		return err
 	}

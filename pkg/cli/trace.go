@@ -76,8 +76,7 @@ func (c *traceCommand) find(ctx context.Context, topic client.Topic, streams Str
 	}
 	if len(stories) == 0 {
 		return nil, failWith(exitNotFound,
-			"the topic %s has no message with the id or deduplication id %q: it was never published there, or its history has expired. "+
-				"If it is still held, find its id with: kurir held list topic/%[1]s", c.Topic, id)
+			"the topic %s has no message with the id or deduplication id %q: it was never published there, or its history has expired", c.Topic, id)
 	}
 	return stories, nil
 }
@@ -88,7 +87,7 @@ func printStory(out io.Writer, story *wire.Story) error {
 	switch {
 	case story.Cancelled:
 		rows.row("cancelled, was due", story.SentAt)
-	case story.Message != nil && story.Message.State == string(model.Held):
+	case story.Held:
 		rows.row("held since", story.SentAt)
 	default:
 		rows.row("published", story.SentAt)
@@ -189,7 +188,14 @@ func (c *publishedCommand) Run(ctx context.Context, streams Streams) error {
 		Tag: c.Tag, From: time.Time(c.From), To: time.Time(c.To), DeduplicationID: c.DeduplicationID, PageSize: c.pageSize(),
 	})
 	shape := layout[wire.Published]{[]any{"MESSAGE", "PUBLISHED", "TAG", "DEDUPLICATION ID"}, func(m *wire.Published) []any {
-		return []any{m.ID, m.SentAt, m.Tag, m.DeduplicationID}
+		var published any = m.SentAt
+		switch {
+		case m.Held:
+			published = "held until " + showCell(m.DueAt)
+		case m.Cancelled:
+			published = "cancelled"
+		}
+		return []any{m.ID, published, m.Tag, m.DeduplicationID}
 	}}
 	return printList(streams, c.JSON, list.All(ctx), shape, c.Limit)
 }

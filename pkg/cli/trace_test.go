@@ -39,7 +39,8 @@ func TestTraceTellsAMessagesStory(t *testing.T) {
 		s.fails(3, "never published", "trace orders", other)
 	}
 	s.ok("publish orders later --deliver-at 30d --deduplication-id shop/19")
-	s.fails(3, "kurir held list topic/orders", "trace orders shop/19")
+	assert.Contains(t, s.ok("trace orders shop/19"), "held since")
+	assert.Contains(t, s.ok("topic messages orders --deduplication-id shop/19"), "held until")
 	s.fails(3, `the topic "order" does not exist`, "trace order", id)
 
 	assert.Contains(t, s.ok("topic messages orders --tag paid --from 1h"), id)

@@ -31,7 +31,7 @@ func (h *History) writeCancelled(ctx context.Context, topic *model.Topic, entrie
 	b, now := newBatch(topicName{}), h.now()
 	publishes := make([]Publish, len(entries))
 	for i, e := range entries {
-		publishes[i] = Publish{Item: &store.Item{ID: e.ID}, Message: &e.Message}
+		publishes[i] = Publish{Item: &store.Item{ID: e.ID}, Message: &e.Message, DeduplicationID: e.HeldDeduplicationID()}
 		for _, sub := range subs {
 			if passes, _ := filter.Passes(sub.Filter, &e.Message.Content); passes { // one that cannot be read passes nothing
 				publishes[i].Lanes = append(publishes[i].Lanes, sub.Lane)
@@ -41,20 +41,5 @@ func (h *History) writeCancelled(ctx context.Context, topic *model.Topic, entrie
 		b.addPublish(e.ID, 0, &e.Message, &note{routing: route(subs, &publishes[i]), deduplicationID: e.HeldDeduplicationID()})
 	}
 	items := h.recordItems(topic, cancelledLog(topic.ID), b.newestFirst())
-	return h.store.Append(ctx, now, slices.Concat(items, h.nameItems(topic, publishes)))
-}
-
-// CancelledStory is Story for a message that Cancelled has recorded. It returns nil if there is none.
-func (h *History) CancelledStory(ctx context.Context, topic *model.Topic, subs []*model.Subscription, id string) (*Story, error) {
-	f, err := h.byID(ctx, topic, id, func(key model.ID) (*found, error) {
-		t, err := h.recorded(ctx, topic, cancelledLog(topic.ID), key)
-		if t == nil {
-			return nil, err
-		}
-		return &found{trail: t}, nil
-	})
-	if f == nil {
-		return nil, err
-	}
-	return &Story{Summary: f.summary(), Cancelled: true, Deliveries: deliveries(judgeAll(f, subs))}, nil
+	return h.store.Append(ctx, now, slices.Concat(items, h.nameItems(topic, publishes, (*Publish).key)))
 }

@@ -54,12 +54,15 @@ type MessageQuery struct {
 	From, To time.Time
 	// SenderID is a deduplication id, or a message id that the sender chose.
 	SenderID string
+	// Unpublished lets SenderID also find the messages that are held, or were cancelled then.
+	Unpublished bool
 	Page
 }
 
 func (q *MessageQuery) wants(t *trail) bool {
 	sent := t.key.Time()
-	return (q.Tag == "" || t.tag == q.Tag) && !sent.Before(q.From) && (q.To.IsZero() || sent.Before(q.To))
+	return (q.SenderID == "" || t.hasName(q.SenderID)) && (q.Tag == "" || t.tag == q.Tag) &&
+		!sent.Before(q.From) && (q.To.IsZero() || sent.Before(q.To))
 }
 
 // Messages returns a page of a topic's messages, and the cursor of the next.
@@ -71,20 +74,23 @@ func (h *History) Messages(ctx context.Context, topic *model.Topic, q MessageQue
 	if !q.To.IsZero() && !q.From.Before(q.To) {
 		return nil, "", model.Errorf(model.InvalidArgument, "from must be before to")
 	}
-	collect := func(trails []*trail) (model.ID, error) {
-		for _, t := range trails {
-			if !q.wants(t) {
+	collect := func(some []*found) (model.ID, error) {
+		for _, f := range some {
+			if !q.wants(f.trail) {
 				continue
 			}
-			page = append(page, t.summary())
+			page = append(page, f.summary())
 			if len(page) == q.Limit {
-				return t.key, nil
+				return f.key, nil
 			}
 		}
 		return model.ID{}, nil
 	}
 	if q.SenderID != "" {
-		before, err = h.walkNamed(ctx, topic, q.SenderID, before, collect)
+		keys, err := h.lookUp(ctx, topic.Account, topic, q.SenderID)
+		if err == nil {
+			before, err = walkKeys(keys[topic.Name], before, h.searcher(ctx, topic, q.Unpublished), collect)
+		}
 		return page, cursorOf(before), err
 	}
 	within := slices.Clone(always)
@@ -100,34 +106,15 @@ func (h *History) Messages(ctx context.Context, topic *model.Topic, q MessageQue
 	return page, cursorOf(before), err
 }
 
-// walkNamed is walk for the messages that have a name.
-func (h *History) walkNamed(
-	ctx context.Context, topic *model.Topic, name string, before model.ID, visit func([]*trail) (model.ID, error),
-) (next model.ID, err error) {
-	keys, err := h.lookUp(ctx, topic.Account, topic, name)
-	if err != nil {
-		return next, err
-	}
-	return h.walkKeys(ctx, topic, keys[topic.Name], before, func(some []*found) (model.ID, error) {
-		var trails []*trail
-		for _, f := range some {
-			if f.hasName(name) {
-				trails = append(trails, f.trail)
-			}
-		}
-		return visit(trails)
-	})
-}
-
 // walkKeys is walk for the messages with the given keys, which are newest first.
-func (h *History) walkKeys(
-	ctx context.Context, topic *model.Topic, keys []model.ID, before model.ID, visit func([]*found) (model.ID, error),
+func walkKeys(
+	keys []model.ID, before model.ID, load func(model.ID) (*found, error), visit func([]*found) (model.ID, error),
 ) (next model.ID, err error) {
 	keys = slices.DeleteFunc(keys, func(key model.ID) bool { return key.Compare(before) >= 0 })
 	for started := time.Now(); len(keys) > 0; {
 		some := make([]*found, min(len(keys), laneReads))
 		if err := parallel.Each(len(some), func(i int) (err error) {
-			some[i], err = h.load(ctx, topic, keys[i], false)
+			some[i], err = load(keys[i])
 			return err
 		}); err != nil {
 			return next, err
@@ -185,7 +172,7 @@ func (l *deliveryList) search(ctx context.Context, before model.ID) (model.ID, e
 		return before, err
 	}
 	if small {
-		return l.walkKeys(ctx, l.topic, keys, before, func(some []*found) (model.ID, error) {
+		return walkKeys(keys, before, l.loader(ctx, l.topic, false), func(some []*found) (model.ID, error) {
 			return l.collect(ctx, some, func(v *verdict) bool { return !v.ended() })
 		})
 	}
@@ -195,11 +182,7 @@ func (l *deliveryList) search(ctx context.Context, before model.ID) (model.ID, e
 			return before, err
 		}
 	}
-	return l.walk(ctx, l.topic, within, before, func(trails []*trail) (model.ID, error) {
-		some := make([]*found, len(trails))
-		for i, t := range trails {
-			some[i] = &found{trail: t}
-		}
+	return l.walk(ctx, l.topic, within, before, func(some []*found) (model.ID, error) {
 		return l.collect(ctx, some, func(v *verdict) bool { return l.wants(v) || l.State == Unknown && !v.ended() })
 	})
 }

@@ -32,23 +32,23 @@ type named struct {
 
 // nameItems returns the entries that let the messages be found by their names. They are stored with
 // the messages, so that an id which was accepted is never taken for one that was not.
-func (h *History) nameItems(topic *model.Topic, publishes []Publish) (items []store.Item) {
+func (h *History) nameItems(topic *model.Topic, publishes []Publish, leadsTo func(*Publish) model.ID) (items []store.Item) {
 	var places map[int64][]named
 	var last int64
-	add := func(name string, key model.ID) {
+	add := func(name string, publish *Publish) {
 		if places == nil {
 			places = map[int64][]named{}
 		}
 		place := namePlace(name) | int64(topic.ID.Stamp())
-		places[place] = append(places[place], named{uint32(hash(name)), key})
+		places[place] = append(places[place], named{uint32(hash(name)), leadsTo(publish)})
 	}
-	for _, publish := range publishes {
-		key, sendersOwn := keyOf(publish.Item.ID, publish.Message.ID)
-		if sendersOwn {
-			add(publish.Message.ID, key)
+	for i := range publishes {
+		publish := &publishes[i]
+		if _, sendersOwn := keyOf(publish.Item.ID, publish.Message.ID); sendersOwn {
+			add(publish.Message.ID, publish)
 		}
 		if publish.DeduplicationID != "" {
-			add(publish.DeduplicationID, key)
+			add(publish.DeduplicationID, publish)
 		}
 		last = max(last, publish.Message.Due.UnixMilli())
 	}

@@ -21,6 +21,11 @@ type Publish struct {
 	Lanes []model.ID
 }
 
+func (p *Publish) key() model.ID {
+	key, _ := keyOf(p.Item.ID, p.Message.ID)
+	return key
+}
+
 // Publishing records one call's publishes. The zero value records nothing.
 type Publishing struct {
 	history   *History
@@ -37,7 +42,7 @@ func (h *History) Publishing(topic *model.Topic, subs []*model.Subscription, pub
 	if topic.NoHistory {
 		return Publishing{}
 	}
-	p := Publishing{history: h, topic: topicName{topic.ID, topic.Account, topic.Name}, Items: h.nameItems(topic, publishes)}
+	p := Publishing{history: h, topic: topicName{topic.ID, topic.Account, topic.Name}, Items: h.nameItems(topic, publishes, (*Publish).key)}
 	for _, publish := range publishes {
 		n := note{routing: route(subs, &publish), deduplicationID: publish.DeduplicationID}
 		if relayed {

@@ -36,7 +36,7 @@ func (h *History) kept(topic *model.Topic, t *trail) bool {
 // newest first and some at a time. Visit returns the key that the next page starts before, or zero
 // to go on. Walk returns that key, or one of its own once pageTime has passed, or zero at the end.
 func (h *History) walk(
-	ctx context.Context, topic *model.Topic, within spans, before model.ID, visit func([]*trail) (model.ID, error),
+	ctx context.Context, topic *model.Topic, within spans, before model.ID, visit func([]*found) (model.ID, error),
 ) (next model.ID, err error) {
 	started := time.Now()
 	for _, s := range within {
@@ -48,7 +48,7 @@ func (h *History) walk(
 				return next, err
 			}
 			trails = slices.DeleteFunc(trails, func(t *trail) bool { return t.key.Compare(before) >= 0 })
-			if next, err = visit(trails); err != nil || !next.IsZero() {
+			if next, err = visit(asFound(trails)); err != nil || !next.IsZero() {
 				return next, err
 			}
 			reached := model.FirstID(time.UnixMilli(reader.wholeFrom))
@@ -152,6 +152,16 @@ type found struct {
 	message *model.Message
 	// inStream says that the relay has yet to record the publish.
 	inStream bool
+	// These two are as in Summary.
+	held, cancelled bool
+}
+
+func asFound(trails []*trail) []*found {
+	some := make([]*found, len(trails))
+	for i, t := range trails {
+		some[i] = &found{trail: t}
+	}
+	return some
 }
 
 // load returns nil if neither the records nor the log know the message. It reads the log only if

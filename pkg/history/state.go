@@ -37,10 +37,21 @@ type Summary struct {
 	// Due is later than Sent for a delayed message.
 	Sent, Due            time.Time
 	Tag, DeduplicationID string
+	// Held says that the message has yet to be published. Sent is then when it was handed over.
+	Held bool
+	// Cancelled says that it was held and never published. Sent is then when it would have been.
+	Cancelled bool
 }
 
-func (t *trail) summary() Summary {
-	return Summary{ID: t.messageID(), Sent: t.key.Time(), Due: time.UnixMilli(t.due), Tag: t.tag, DeduplicationID: t.deduplicationID}
+func (f *found) summary() Summary {
+	s := Summary{
+		ID: f.messageID(), Sent: f.key.Time(), Due: time.UnixMilli(f.due), Tag: f.tag, DeduplicationID: f.deduplicationID,
+		Held: f.held, Cancelled: f.cancelled,
+	}
+	if f.held {
+		s.Sent = f.message.Sent
+	}
+	return s
 }
 
 // Delivery is what became of one message for one subscription.

@@ -15,11 +15,7 @@ type Story struct {
 	Summary
 	// Message is nil once the topic no longer retains it.
 	Message *model.Message
-	// Held says that the message has yet to be published. Its Deliveries are then as they would be now.
-	Held bool
-	// Cancelled says that it was held and never published. Sent is then when it would have been.
-	Cancelled bool
-	// Deliveries has one for each subscription that the message met.
+	// Deliveries has one for each subscription that the message met, or would meet now if it is held.
 	Deliveries []Delivery
 }
 
@@ -97,8 +93,8 @@ const (
 )
 
 // Find returns, newest first, the messages with a given id or deduplication id on the topics of an
-// account for which reaches is true.
-func (h *History) Find(ctx context.Context, account, id string, reaches func(topic string) bool) ([]Match, error) {
+// account for which reaches is true. Unpublished is as in MessageQuery.
+func (h *History) Find(ctx context.Context, account, id string, unpublished bool, reaches func(topic string) bool) ([]Match, error) {
 	candidates, err := h.candidates(ctx, account, id, reaches)
 	if err != nil {
 		return nil, err
@@ -110,7 +106,7 @@ func (h *History) Find(ctx context.Context, account, id string, reaches func(top
 			return err
 		}
 		h.flush(ctx, topic.ID)
-		f, err := h.load(ctx, topic, candidates[i].key, false)
+		f, err := h.searcher(ctx, topic, unpublished)(candidates[i].key)
 		if f != nil && f.hasName(id) {
 			matches[i] = Match{topic.Name, f.summary()}
 		}

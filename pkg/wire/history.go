@@ -9,12 +9,13 @@ type Published struct {
 	DueAt           time.Time `json:"dueAt,omitzero" doc:"When a delayed message is or was due."`
 	Tag             string    `json:"tag,omitzero"`
 	DeduplicationID string    `json:"deduplicationId,omitzero"`
+	Held            bool      `json:"held,omitzero" doc:"It waits for its deliverAt, which is dueAt. sentAt is when it was handed over."`
+	Cancelled       bool      `json:"cancelled,omitzero" doc:"It was held for a deliverAt, and cancelled before that. sentAt is when it would have been published."`
 }
 
 // Story is what became of a message that was published.
 type Story struct {
 	Published
-	Cancelled  bool       `json:"cancelled,omitzero" doc:"It was held for a deliverAt, and cancelled before that. sentAt is when it would have been published."`
 	Message    *Message   `json:"message,omitzero" doc:"Present while the topic retains it, for a key that may read messages."`
 	Deliveries []Delivery `json:"deliveries" nullable:"false" doc:"One for each subscription that the message met."`
 }

@@ -80,6 +80,17 @@ func messageCell(topic string, m *history.Summary) g.Node {
 	return g.Group{messageLink(topic, m.ID), g.If(names != nil, h.Small(g.Text(strings.Join(names, " · "))))}
 }
 
+func publishedCell(m *history.Summary) g.Node {
+	switch {
+	case m.Held:
+		return g.Group{muted("held until "), when(m.Due)}
+	case m.Cancelled:
+		return muted("cancelled")
+	default:
+		return when(m.Sent)
+	}
+}
+
 func deliveriesTable(c *call, s *inspect.Standing, deliveries []history.Delivery) g.Node {
 	type col = column[history.Delivery]
 	return table(deliveries,
@@ -126,7 +137,7 @@ func publishedPage(c *call) (*page, error) {
 			col{"Message", "id", func(m history.Summary) g.Node { return messageLink(s.Ref.Name, m.ID) }},
 			col{c.say("Tag"), "", func(m history.Summary) g.Node { return g.Text(m.Tag) }},
 			col{c.say("Sender's id"), "", func(m history.Summary) g.Node { return g.Text(m.DeduplicationID) }},
-			col{c.say("Published"), "number", func(m history.Summary) g.Node { return when(m.Sent) }},
+			col{c.say("Published"), "number", func(m history.Summary) g.Node { return publishedCell(&m) }},
 		)), pager(c, next)}, err
 	})
 }

@@ -62,7 +62,7 @@ func publishedMatches(c *call, matches []history.Match) g.Node {
 	type col = column[history.Match]
 	columns := []col{
 		{"Message", "id", func(m history.Match) g.Node { return messageCell(m.Topic, &m.Summary) }},
-		{c.say("Published"), "", func(m history.Match) g.Node { return when(m.Sent) }},
+		{c.say("Published"), "", func(m history.Match) g.Node { return publishedCell(&m.Summary) }},
 	}
 	if !c.inPortal() {
 		columns = append(columns, col{"Topic", "", func(m history.Match) g.Node { return link(pathOf(model.TopicRef(m.Topic)), m.Topic) }})

@@ -1,15 +1,12 @@
 package inspect
 
 import (
-	"cmp"
 	"context"
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
-	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // Held returns a page of the messages that wait for their time to enter a queue or topic, the
@@ -43,53 +40,18 @@ func (in *Inspector) browseHeld(ctx context.Context, to resource.Destination, he
 	return deliveries, next, err
 }
 
-// story is History.Story, which also knows the messages that are held or were cancelled then. Those are
-// the team's own until they are published, so a subscriber finds none.
+// seesUnpublished is false for a subscriber: a message is the team's own until it is published.
+func seesUnpublished(who model.Caller) bool { return who.Role != model.Subscriber }
+
+// story is History.Story, which also knows the messages that are held or were cancelled then.
 func (in *Inspector) story(ctx context.Context, who model.Caller, topic *model.Topic, subs []*model.Subscription, id string) (*history.Story, error) {
 	story, err := in.history.Story(ctx, topic, subs, id)
-	if model.CodeOf(err) != model.NotFound || who.Role == model.Subscriber {
+	// A sender's own id may have any form, and is called invalid if it finds nothing.
+	if code := model.CodeOf(err); code != model.NotFound && code != model.InvalidArgument || !seesUnpublished(who) {
 		return story, err
 	}
-	e, err := findHeld(ctx, in.dir.Lanes.HeldOfTopic(topic), id)
-	if err != nil {
-		return nil, err
+	if story, err := in.history.UnpublishedStory(ctx, topic, subs, id); story != nil || err != nil {
+		return story, err
 	}
-	if e == nil {
-		if story, err := in.history.CancelledStory(ctx, topic, subs, id); story != nil || err != nil {
-			return story, err
-		}
-		return in.history.Story(ctx, topic, subs, id) // it may have been published meanwhile
-	}
-	m := &e.Message
-	story = &history.Story{Message: m, Held: true, Summary: history.Summary{
-		ID: m.ID, Sent: m.Sent, Due: m.Due, Tag: m.Tag, DeduplicationID: e.HeldDeduplicationID(),
-	}}
-	for _, sub := range subs {
-		d := history.Delivery{Subscription: sub.Name, Message: story.Summary, State: history.Waiting, NextTry: m.Due}
-		passes, badFilter := filter.Passes(sub.Filter, &m.Content)
-		if !passes {
-			d = history.Delivery{Subscription: sub.Name, Message: story.Summary, State: history.Filtered}
-		}
-		story.Deliveries, err = append(story.Deliveries, d), cmp.Or(err, badFilter)
-	}
-	return story, err
-}
-
-// findHeld returns nil if no message with the id is on its way. One that has its sender's own id is
-// found only among the first that are due.
-func findHeld(ctx context.Context, held lane.Held, id string) (*lane.Entry, error) {
-	if entry, unreadable := model.ParseID(id); unreadable == nil {
-		e, err := held.Get(ctx, store.Ref{ID: entry})
-		if e == nil || e.Message.Origin != nil {
-			return nil, err
-		}
-		return e, nil
-	}
-	entries, _, err := held.Scan(ctx, store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}, false)
-	for i := range entries {
-		if resource.Has(&entries[i], id) && entries[i].Message.Origin == nil {
-			return &entries[i], nil
-		}
-	}
-	return nil, err
+	return in.history.Story(ctx, topic, subs, id) // it may have been published meanwhile
 }

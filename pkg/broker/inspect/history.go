@@ -48,6 +48,7 @@ func (in *Inspector) Published(ctx context.Context, who model.Caller, topicName 
 	if err != nil {
 		return nil, "", err
 	}
+	query.Unpublished = seesUnpublished(who)
 	return in.history.Messages(ctx, topic, query)
 }
 
@@ -89,7 +90,8 @@ func (in *Inspector) FindMessage(ctx context.Context, who model.Caller, id strin
 	if id == "" {
 		return nil, nil
 	}
-	return in.history.Find(ctx, who.Account, id, func(topic string) bool { return who.MayOn(model.Inspect, model.TopicRef(topic)) == nil })
+	reaches := func(topic string) bool { return who.MayOn(model.Inspect, model.TopicRef(topic)) == nil }
+	return in.history.Find(ctx, who.Account, id, seesUnpublished(who), reaches)
 }
 
 func maskDeliveries(who model.Caller, topic string, deliveries []history.Delivery) {

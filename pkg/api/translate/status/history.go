@@ -11,7 +11,7 @@ import (
 
 // Published shows a message of a topic's history.
 func Published(s history.Summary) wire.Published {
-	shown := wire.Published{ID: s.ID, SentAt: s.Sent.UTC(), Tag: s.Tag, DeduplicationID: s.DeduplicationID}
+	shown := wire.Published{ID: s.ID, SentAt: s.Sent.UTC(), Tag: s.Tag, DeduplicationID: s.DeduplicationID, Held: s.Held, Cancelled: s.Cancelled}
 	if s.Due.After(s.Sent) {
 		shown.DueAt = s.Due.UTC()
 	}
@@ -20,7 +20,7 @@ func Published(s history.Summary) wire.Published {
 
 // Story shows what became of a message.
 func Story(s *history.Story) wire.Story {
-	shown := wire.Story{Published: Published(s.Summary), Cancelled: s.Cancelled, Deliveries: make([]wire.Delivery, len(s.Deliveries))}
+	shown := wire.Story{Published: Published(s.Summary), Deliveries: make([]wire.Delivery, len(s.Deliveries))}
 	if s.Message != nil {
 		state := model.Active
 		if s.Held {
