@@ -16,23 +16,33 @@ func (b *Broker) Pause(ctx context.Context, who model.Caller, topic, name string
 	ctx = context.WithoutCancel(ctx) // a subscription that is resumed but not woken stands still
 	var changed bool
 	sub, err := b.changeSubscription(ctx, who, topic, name, func(_ *model.Topic, sub *model.Subscription) error {
-		changed = sub.Paused != paused
-		if changed {
-			sub.Paused, sub.PauseReason = paused, ""
-		}
+		changed = setPaused(sub, paused)
 		return nil
 	})
 	if err != nil {
 		return err
 	}
 	if changed {
-		change := push.Change{Kind: push.Resumed, ByOwner: true}
-		if paused {
-			change.Kind = push.Paused
-		}
-		b.Pusher.RecordChange(ctx, sub, change)
+		b.recordPause(ctx, sub)
 	}
 	return b.wakeSubscription(ctx, who, sub, !paused)
+}
+
+func setPaused(sub *model.Subscription, paused bool) (changed bool) {
+	changed = sub.Paused != paused
+	if changed {
+		sub.Paused, sub.PauseReason = paused, ""
+	}
+	return changed
+}
+
+// recordPause records that the owner has paused or resumed a subscription.
+func (b *Broker) recordPause(ctx context.Context, sub *model.Subscription) {
+	change := push.Change{Kind: push.Resumed, ByOwner: true}
+	if sub.Paused {
+		change.Kind = push.Paused
+	}
+	b.Pusher.RecordChange(ctx, sub, change)
 }
 
 // RotateSecret replaces a subscription's signing secret with the given one, or a generated one if

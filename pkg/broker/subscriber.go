@@ -39,6 +39,9 @@ func checkBySubscriber(who model.Caller, sub *model.Subscription, old *model.Sub
 		if err := who.MayHandle(&model.Subscription{SubscriptionSettings: *old}); err != nil {
 			return err
 		}
+		if old.PublicOnly && !sub.PublicOnly {
+			return model.Errorf(model.Forbidden, "a subscriber cannot turn off publicOnly")
+		}
 	}
 	if err := endpoint.CheckSettings(sub); err != nil || sub.Type != model.HTTPEndpoint {
 		return cmp.Or(err, who.MayHandle(sub))

@@ -30,6 +30,15 @@ type SubscriptionPut struct {
 	// Edit may be called more than once. A header value or an endpoint that it sets to the masked
 	// form that reads show stays as it was.
 	Edit func(*model.SubscriptionSettings)
+	// Paused, unless nil, pauses or resumes the subscription in the same write.
+	Paused *bool
+}
+
+// asksPublicOnly reports whether the request itself sets PublicOnly, whatever is stored.
+func (r *SubscriptionPut) asksPublicOnly() bool {
+	settings := r.Defaults
+	r.Edit(&settings)
+	return settings.PublicOnly
 }
 
 // PutSubscription creates or changes a subscription. What it returns is masked as in Subscription,
@@ -40,7 +49,7 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 		return nil, false, err
 	}
 	ctx = context.WithoutCancel(ctx) // a change that is stored must also reach the backlog
-	var generated, moved bool
+	var generated, moved, toggled bool
 	sub, created, err = resource.Put[model.Subscription, model.SubscriptionSettings]{
 		Kind: model.SubscriptionKind, Table: b.dir.Catalog.Subscriptions, Scope: topic.ID.String(), Name: request.Name,
 		Mode: request.Mode, Defaults: request.Defaults,
@@ -63,13 +72,19 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 				moved = s.Endpoint != old.Endpoint
 			}
 			if moved {
-				s.EndpointChanged, s.BySubscriber = b.dir.Now().UTC(), false
+				s.EndpointChanged = b.dir.Now().UTC()
 			}
 			if who.Role == model.Subscriber {
-				s.BySubscriber = true
 				if err := checkBySubscriber(who, s, old, request.Edit); err != nil {
 					return err
 				}
+				s.PublicOnly = true
+			} else if moved {
+				s.PublicOnly = request.asksPublicOnly()
+			}
+			toggled = request.Paused != nil && setPaused(s, *request.Paused)
+			if toggled && old != nil && request.Mode == Create {
+				return model.Errorf(model.AlreadyExists, "the subscription %q exists with other settings", request.Name)
 			}
 			generated = s.Secret == ""
 			if err := b.checkSubscription(ctx, who, topic, s); err != nil {
@@ -82,8 +97,11 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 			return s.CheckScheduleFits(topic.Retention)
 		},
 	}.Apply(ctx, b.dir)
+	if err == nil && toggled {
+		b.recordPause(ctx, sub)
+	}
 	if err == nil && !created {
-		err = b.wakeSubscription(ctx, who, sub, moved)
+		err = b.wakeSubscription(ctx, who, sub, moved || toggled && !sub.Paused)
 	}
 	if err != nil {
 		return nil, false, err

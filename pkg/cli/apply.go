@@ -126,9 +126,9 @@ func (c *applyCommand) apply(ctx context.Context, streams Streams, api *client.C
 }
 
 type exportCommand struct {
-	Prefix      string `help:"Only the queues, topics and templates whose names start with this."`
-	ShowQueries bool   `help:"Write the queries of endpoints as they are, though they may hold tokens."`
-	Connection  `group:"Connection"`
+	Prefix     string `help:"Only the queues, topics and templates whose names start with this."`
+	ShowTokens bool   `help:"Write the paths and queries of endpoints as they are, though they may hold tokens."`
+	Connection `group:"Connection"`
 }
 
 func (c *exportCommand) Run(ctx context.Context, streams Streams) error {
@@ -138,8 +138,8 @@ func (c *exportCommand) Run(ctx context.Context, streams Streams) error {
 	}
 	out := bufio.NewWriter(streams.Out)
 	export := topology.Export
-	if c.ShowQueries {
-		export = topology.ExportWithQueries
+	if c.ShowTokens {
+		export = topology.ExportWithTokens
 	}
 	if err := export(ctx, api, c.Prefix, out); err != nil {
 		return err

@@ -5,10 +5,13 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
 	"os"
 	"regexp"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -16,6 +19,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/mnssign"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
 // putMNS creates a resource as an MNS client would.
@@ -75,20 +79,73 @@ func TestExportAndApplyGiveASecondServerTheSameBehaviour(t *testing.T) {
 	assert.Equal(t, want, <-pushes)
 }
 
-func TestExportMasksAQuery(t *testing.T) {
+func TestExportAndApplyKeepASubscribersEndpointFromPrivateAddresses(t *testing.T) {
+	const open = "KURIR_ALLOW_SUBSCRIBER_ENDPOINTS=127.0.0.1"
+	s, alike, stricter := serve(t, open), startServer(t, open), startServer(t)
+	s.ok("topic create t")
+	key, err := clientOf(t, s.url).CreateKey(t.Context(), wire.KeySettings{Role: new("subscriber"), Topic: new("t")})
+	require.NoError(t, err)
+	subscriber := []string{"--access-key-id", key.ID, "--access-key-secret", key.Secret}
+	hook, _ := receiver(t)
+	s.ok("subscription create t/s --to "+hook+"/a", subscriber...)
+	s.fails(4, "cannot turn off publicOnly", "subscription update t/s --public-only=false", subscriber...)
+
+	exported := s.ok("export")
+	require.Contains(t, exported, "publicOnly: true")
+	s.ok("apply --endpoint "+alike+" -f", s.file(exported))
+	assert.Equal(t, exported, s.ok("export --endpoint", alike))
+	s.fails(1, "not at a public address", "apply --endpoint "+stricter+" -f", s.file(exported))
+	assert.NotContains(t, s.ok("export --endpoint", stricter), hook)
+
+	silent := strings.Replace(exported, "publicOnly: true", "", 1)
+	assert.Empty(t, s.ok("apply -f", s.file(silent)), "a file that does not name it leaves it alone")
+	s.ok("apply -f", s.file(strings.Replace(exported, hook+"/a", hook+"/b", 1)))
+	assert.Contains(t, s.ok("export"), "publicOnly: true", "it was asked for with the new endpoint")
+	s.ok("subscription update t/s --to " + hook + "/c")
+	assert.NotContains(t, s.ok("export"), "publicOnly")
+}
+
+func TestApplyNeverLeavesAPausedSubscriptionOpen(t *testing.T) {
+	s := serve(t)
+	s.ok("topic create t")
+	hook, _ := receiver(t)
+	backend, err := url.Parse(s.url)
+	require.NoError(t, err)
+	var writes atomic.Int64
+	proxy := httputil.NewSingleHostReverseProxy(backend)
+	proxy.ModifyResponse = func(answer *http.Response) error {
+		if answer.Request.Method != http.MethodGet {
+			writes.Add(1)
+			sub, err := clientOf(t, s.url).Topic("t").Subscription("s").Get(t.Context())
+			assert.True(t, err == nil && sub.Paused, "after %s %s", answer.Request.Method, answer.Request.URL.Path)
+		}
+		return nil
+	}
+	front := httptest.NewServer(proxy)
+	defer front.Close()
+	for _, path := range []string{"/created", "/changed"} {
+		s.ok("apply --endpoint "+front.URL+" -f", s.file("topics: {t: {subscriptions: {s: {paused: true, endpoint: '"+hook+path+"'}}}}"))
+		s.ok("subscription resume t/s")
+	}
+	assert.Equal(t, int64(2), writes.Load())
+	s.fails(1, "exists", "subscription create t/s --paused --to "+hook+"/changed")
+}
+
+func TestExportMasksTheTokensInAURL(t *testing.T) {
 	s, other := serve(t), startServer(t)
-	const endpoint = "http://127.0.0.1/hook?token=hush&hush&hush=="
+	const endpoint = "http://127.0.0.1/hook/7hush4Qz9?token=hush&hush&hush=="
 	s.ok("topic create t")
 	s.ok("subscription create t/s --to", endpoint)
 	exported := s.ok("export")
 	assert.NotContains(t, exported, "hush")
+	assert.Contains(t, exported, "http://127.0.0.1/hook/xxxxx?token=xxxxx&")
 	s.ok("apply -f", s.file(exported+"        description: changed\n"))
-	s.fails(1, "the query is masked", "apply --endpoint "+other+" -f", s.file(exported))
+	s.fails(1, "a part of the URL is masked", "apply --endpoint "+other+" -f", s.file(exported))
 
-	shown := s.ok("export --show-queries")
+	shown := s.ok("export --show-tokens")
 	require.Contains(t, shown, endpoint)
 	assert.NotContains(t, s.ok("apply --endpoint "+other+" -f", s.file(shown)), "hush")
-	assert.Equal(t, shown, s.ok("export --show-queries --endpoint", other))
+	assert.Equal(t, shown, s.ok("export --show-tokens --endpoint", other))
 }
 
 func TestImportCopiesAnAccountAndMovesItsBacklogs(t *testing.T) {

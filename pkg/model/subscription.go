@@ -69,9 +69,6 @@ type Subscription struct {
 	TopicID ID     `json:"topicId"`
 	SubscriptionSettings
 	Paused bool `json:"paused,omitempty"`
-	// BySubscriber says that a subscriber has set it, and no admin has chosen an endpoint since. It
-	// then pushes only to the addresses that are open to subscribers.
-	BySubscriber bool `json:"bySubscriber,omitempty"`
 	// EndpointChanged is when the endpoint was last replaced, or zero. Earlier failures are not this one's.
 	EndpointChanged time.Time `json:"endpointChanged,omitzero"`
 	// PauseReason says why kurir paused the subscription. It is empty if its owner did.
@@ -116,6 +113,9 @@ type SubscriptionSettings struct {
 	// PauseAfter, unless zero, is how long every push may fail before the subscription is paused.
 	PauseAfter  time.Duration `json:"pauseAfter,omitempty"`
 	Description string        `json:"description,omitempty"`
+	// PublicOnly limits pushes to the addresses that are open to subscribers. Any change by a
+	// subscriber sets it, and it ends when an admin chooses another endpoint without asking for it.
+	PublicOnly bool `json:"bySubscriber,omitempty"`
 }
 
 // MNSSubscriptionDefaults returns the settings that an MNS user expects.

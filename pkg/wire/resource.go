@@ -84,6 +84,9 @@ type SubscriptionSettings struct {
 	PauseAfterSeconds *int64            `json:"pauseAfterSeconds,omitzero" label:"Pause after failing for" zero:"never" doc:"Pauses the subscription once every push has failed for this long. 0, the default, never does."`
 	MNSPath           *bool             `json:"mnsPath,omitzero" label:"MNS path" model:"-" flag:"mns-path" doc:"Pushes to /notifications if the URL has no path, as MNS does."`
 	Description       *string           `json:"description,omitzero" label:"Description" doc:"A note for people, of up to 1024 characters."`
+	PublicOnly        *bool             `json:"publicOnly,omitzero" label:"Public addresses only" doc:"Pushes only to addresses that subscribers may reach. It is set when a subscriber makes or edits the subscription, and ends with an admin's new endpoint unless it is given again."`
+	// Paused is for requests. An answer has it as Subscription.Paused, and leaves this one nil.
+	Paused *bool `json:"paused,omitzero" model:"-" doc:"Pauses or resumes the subscription in the same step as its other settings change."`
 }
 
 // Subscription pushes a topic's messages to one endpoint.

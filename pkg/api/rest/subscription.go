@@ -15,7 +15,7 @@ func putSubscription(c *call, mode broker.PutMode, in *wire.SubscriptionSettings
 	ref := c.ref()
 	sub, created, err := c.broker.PutSubscription(c.Context(), c.who, broker.SubscriptionPut{
 		Topic: ref.Topic, Name: ref.Name, Mode: mode, Defaults: model.WebhookSubscriptionDefaults(),
-		Edit: translate.EditSubscription(in),
+		Edit: translate.EditSubscription(in), Paused: in.Paused,
 	})
 	if err != nil {
 		return wire.Subscription{}, false, err

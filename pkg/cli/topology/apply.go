@@ -68,9 +68,6 @@ func (c *Change) apply(ctx context.Context, api *client.Client) (secret string, 
 		if sub.SigningSecret != nil {
 			secret = *sub.SigningSecret
 		}
-		if err == nil {
-			err = c.applyPause(ctx, api.Topic(c.Topic).Subscription(c.Name))
-		}
 	}
 	return secret, err
 }

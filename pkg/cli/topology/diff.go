@@ -43,7 +43,7 @@ func differences(r *resource, settings any) (all []Difference) {
 		if s.Name == endpointKey && r.secretEndpoint {
 			from, to = hidden, hidden
 		} else if s.Name == endpointKey {
-			from, to = maskQuery(from), maskQuery(to)
+			from, to = maskTokens(from), maskTokens(to)
 		}
 		all = append(all, Difference{s.Name, from, to})
 	}
@@ -72,30 +72,6 @@ func filterOf(s setting.Setting) model.Filter {
 	return *translate.ReadFilter(new(s.Value().(wire.Filter)))
 }
 
-// maskQuery hides every value in a URL's query, since any may be a token. So may a name without a value.
-func maskQuery(endpoint string) string {
-	address, query, _ := strings.Cut(endpoint, "?")
-	if query == "" || !strings.Contains(address, "://") {
-		return endpoint
-	}
-	pairs := strings.Split(query, "&")
-	for i, pair := range pairs {
-		pairs[i] = keptPassword
-		// Base64 without a name may end in =.
-		if name, value, _ := strings.Cut(pair, "="); strings.Trim(value, "=") != "" {
-			pairs[i] = name + "=" + keptPassword
-		}
-	}
-	return address + "?" + strings.Join(pairs, "&")
-}
-
-func hasMaskedQuery(endpoint string) bool {
-	_, query, _ := strings.Cut(endpoint, "?")
-	return slices.ContainsFunc(strings.Split(query, "&"), func(pair string) bool {
-		return pair == keptPassword || strings.HasSuffix(pair, "="+keptPassword)
-	})
-}
-
 // keepSecrets swaps the placeholders of an export for the server's own masks, which it takes for "as before".
 // It reports whether the file gives a secret, which no read could be compared with.
 func (p *planner) keepSecrets(r *resource, old *resource) (givesSecret bool) {
@@ -108,10 +84,10 @@ func (p *planner) keepSecrets(r *resource, old *resource) (givesSecret bool) {
 		had = old.settings.(*wire.SubscriptionSettings)
 	}
 	const advice = "is masked, and the server has none to keep: give it, as ${NAME} for an environment variable"
-	if *s.Endpoint == maskQuery(*had.Endpoint) {
+	if *s.Endpoint == maskTokens(*had.Endpoint) {
 		s.Endpoint = had.Endpoint
-	} else if hasMaskedQuery(*s.Endpoint) {
-		p.about(r, endpointKey, "a value in the query %s, or export with --show-queries", advice)
+	} else if hasMaskedToken(*s.Endpoint) {
+		p.about(r, endpointKey, "a part of the URL %s, or export with --show-tokens", advice)
 	}
 	if parsed, err := url.Parse(*s.Endpoint); err == nil {
 		password, _ := parsed.User.Password()

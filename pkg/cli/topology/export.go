@@ -17,13 +17,13 @@ import (
 )
 
 // Export writes the file of the queues, topics and templates whose names start with prefix. It
-// leaves out defaults and signing secrets, and masks header values, passwords and the values in queries.
+// leaves out defaults and signing secrets, and masks header values, passwords and the tokens in URLs.
 func Export(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
-	return write(ctx, api, prefix, out, maskQuery)
+	return write(ctx, api, prefix, out, maskTokens)
 }
 
-// ExportWithQueries is Export, but leaves the queries of endpoints as they are.
-func ExportWithQueries(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
+// ExportWithTokens is Export, but leaves the paths and queries of endpoints as they are.
+func ExportWithTokens(ctx context.Context, api *client.Client, prefix string, out io.Writer) error {
 	return write(ctx, api, prefix, out, exact)
 }
 
@@ -85,9 +85,6 @@ func (t *Topology) export(r *resource) *yaml.Node {
 		if s.Kind == setting.Draft || slices.ContainsFunc(unusual, func(d Difference) bool { return d.Setting == s.Name }) {
 			put(node, s.Name, exportValue(s))
 		}
-	}
-	if r.isPaused() {
-		put(node, pausedKey, &yaml.Node{Kind: yaml.ScalarNode, Value: "true"})
 	}
 	return node
 }

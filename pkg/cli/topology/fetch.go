@@ -18,12 +18,11 @@ const parallel = 32
 func fetch(ctx context.Context, api *client.Client, prefix string, opened func(Ref) bool) (*Topology, error) {
 	t := &Topology{resources: map[Ref]*resource{}}
 	var mu sync.Mutex
-	add := func(kind model.Kind, parent Ref, meta wire.Meta, settings any) *resource {
+	add := func(kind model.Kind, parent Ref, meta wire.Meta, settings any) {
 		mu.Lock()
 		defer mu.Unlock()
 		ref := parent.part(kind, meta.Name)
 		t.resources[ref] = &resource{Ref: ref, settings: settings, version: meta.Version}
-		return t.resources[ref]
 	}
 	top, all := client.ListOptions{Prefix: prefix, PageSize: model.MaxPage}, client.ListOptions{PageSize: model.MaxPage}
 	topics, err := api.Topics(top).Collect(ctx)
@@ -61,7 +60,8 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(R
 		addSchedules(parent)
 		group.Go(func() error {
 			return each(ctx, api.Topic(topic.Name).Subscriptions(all), func(s *wire.Subscription) {
-				add(model.SubscriptionKind, parent, s.Meta, &s.SubscriptionSettings).paused = &s.Paused
+				s.SubscriptionSettings.Paused = &s.Paused
+				add(model.SubscriptionKind, parent, s.Meta, &s.SubscriptionSettings)
 			})
 		})
 		group.Go(func() error {

@@ -30,8 +30,6 @@ type Change struct {
 	Differences []Difference `json:"differences,omitzero"`
 
 	settings any
-	// pause, unless nil, says whether to pause or resume a subscription.
-	pause *bool
 	// version is the one that the plan saw.
 	version string
 	// Changes of one stage are independent, and come after those of earlier stages.
@@ -130,7 +128,6 @@ func (p *planner) compare(r *resource) Change {
 	givesSecret := p.keepSecrets(r, old)
 	if old == nil {
 		change.Action, change.Differences = Create, differences(r, p.file.defaults(r.Ref))
-		change.comparePause(r, false)
 		return change
 	}
 	change.version = old.version
@@ -140,7 +137,6 @@ func (p *planner) compare(r *resource) Change {
 		}
 		return d.Setting == startKey // it counts only on creation
 	})
-	change.comparePause(r, old.isPaused())
 	if len(change.Differences) > 0 {
 		change.Action = Update
 	} else if givesSecret {

@@ -46,7 +46,9 @@ func (t *Topology) resolve(ref Ref, given any) (settings any, err error) {
 		sub := subscriptionOf(given)
 		sub.Filter, err = filter.Normalize(sub.Filter)
 		err = cmp.Or(err, sub.Check(), endpoint.CheckSettings(sub))
-		return new(translate.Subscription(sub).SubscriptionSettings), err
+		shown := translate.Subscription(sub).SubscriptionSettings
+		shown.Paused = cmp.Or(given.Paused, new(false))
+		return &shown, err
 	case *wire.ScheduleSettings:
 		return t.resolveSchedule(ref, given)
 	case *wire.GroupSettings:

@@ -82,8 +82,6 @@ type resource struct {
 	lines map[string]int
 	// secretEndpoint is set if the endpoint has a part from the environment.
 	secretEndpoint bool
-	// paused is for a subscription. It is nil if the file does not say.
-	paused *bool
 }
 
 func (t *Topology) sorted() []*resource {

@@ -45,13 +45,6 @@ func (p *parser) setting(r *resource, settings any, e entry, parts []model.Kind)
 		}
 		return
 	}
-	if _, isSubscription := settings.(*wire.SubscriptionSettings); isSubscription {
-		if strings.EqualFold(e.key, pausedKey) {
-			p.pause(r, e)
-			return
-		}
-		known = append(known, pausedKey)
-	}
 	for _, kind := range parts {
 		known = append(known, sections[kind])
 	}

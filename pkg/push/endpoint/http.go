@@ -68,7 +68,7 @@ func parseURL(text, defaultPath string) (*url.URL, error) {
 }
 
 func (e *Endpoints) checkAddress(ctx context.Context, sub *model.Subscription, to address) error {
-	if sub.BySubscriber {
+	if sub.PublicOnly {
 		if err := e.config.SubscriberGuard.CheckHost(ctx, to.url.Hostname()); err != nil {
 			return badEndpoint("%v", err)
 		}
@@ -142,7 +142,7 @@ type httpSender struct {
 
 func (e *Endpoints) newHTTPSender(ctx context.Context, sub *model.Subscription, to *url.URL) (*httpSender, error) {
 	s := &httpSender{Endpoints: e, sub: sub, url: to, via: e.client}
-	if sub.BySubscriber {
+	if sub.PublicOnly {
 		s.via = e.config.SubscriberClient
 	}
 	if sub.Signing == model.MNSSigning {
