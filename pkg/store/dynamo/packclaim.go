@@ -8,14 +8,14 @@ import (
 
 const (
 	// maxStagger bounds how long a claim lets its rivals go first.
-	maxStagger = 250 * time.Millisecond
+	maxStagger = 500 * time.Millisecond
 	fewPacks   = 8
 )
 
 // stagger pauses a claim, for up to some round trips, if it has rivals and too few packs to choose
 // from. Those that read later then see which seats are gone, instead of paying to find out.
 func (c *claimer) stagger(ctx context.Context, candidates []candidate) error {
-	const roundTrips = 16
+	const roundTrips = 32
 	m, p := c.memo, c.pool
 	m.mu.Lock()
 	most := min(time.Duration(roundTrips*m.window/maxWindow*float64(p.took)), maxStagger)
@@ -58,7 +58,7 @@ func (c *claimer) leaseSeats(ctx context.Context, a *attempt) (applied bool, err
 		e.state, seats = st.state, append(seats, e.seat)
 	}
 	if applied, err = c.store.writePack(ctx, c.now, c.memo, a.pack); !applied {
-		a.again = true
+		a.again = err != nil || len(a.pack.claimable(c.now)) > 0 || a.pack.rowMisleads(c.now)
 		return false, err
 	}
 	if err := c.store.tidyPack(ctx, c.now, c.memo, a.pack, seats); err != nil {

@@ -54,7 +54,7 @@ func (s *Store) rereadPack(ctx context.Context, p *pack) error {
 }
 
 // writePack stores the changed seats, unless any has changed since it was read, and moves the row
-// if it misleads. If that is applied, p becomes the pack as it then is.
+// if it misleads. Either way, p becomes the pack as it then is.
 func (s *Store) writePack(ctx context.Context, now time.Time, m *memo, p *pack) (applied bool, err error) {
 	changed, relist := p.where(func(st *seat) bool { return st.changed }), p.rowMisleads(now)
 	if len(changed) == 0 && !relist {
@@ -88,11 +88,15 @@ func (s *Store) writePack(ctx context.Context, now time.Time, m *memo, p *pack) 
 	}
 	w.condition = strings.Join(conditions, " AND ")
 	after, applied, err := s.update(ctx, w, types.ReturnValueAllNew)
-	if applied {
-		*p = *p.with(after)
-		m.rememberPack(p)
+	switch {
+	case err != nil:
+		return false, err
+	case after == nil:
+		return false, s.rereadPack(ctx, p)
 	}
-	return applied, err
+	*p = *p.with(after)
+	m.rememberPack(p)
+	return applied, nil
 }
 
 // editPack applies edit to p and writes it, reading it again until no one else gets in between.
@@ -104,10 +108,11 @@ func (s *Store) editPack(ctx context.Context, now time.Time, m *memo, p *pack, e
 		if applied, err := s.writePack(ctx, now, m, p); applied || err != nil {
 			return err
 		}
-		if try > 0 {
-			if err := backOff(ctx, min(try/2, 4)); err != nil {
-				return err
-			}
+		if try == 0 {
+			continue
+		}
+		if err := backOff(ctx, min(try/2, 4)); err != nil {
+			return err
 		}
 		if err := s.rereadPack(ctx, p); err != nil {
 			return err

@@ -141,10 +141,14 @@ func (c *swapper) inPack(ctx context.Context, f *manifest, listed []int) (left [
 		return nil, err
 	}
 	unpacking := slices.ContainsFunc(seats, func(n int) bool { return p.seats[n].kind == seatLeaving })
-	if err := s.tidyPack(ctx, c.now, c.memo, p, seats); err != nil {
-		if unpacking {
-			return nil, err
-		}
+	// The claim that took the last seat moves the row. Racing it would only cost a write.
+	if !p.justClaimed(c.now) {
+		err = s.tidyPack(ctx, c.now, c.memo, p, seats)
+	}
+	if err != nil && unpacking {
+		return nil, err
+	}
+	if err != nil {
 		s.warnUntidy(ctx, c.memo, err)
 	}
 	for n, i := range listed {

@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -62,6 +63,7 @@ func (s *Store) apply(ctx context.Context, w write) (bool, error) {
 }
 
 // update is apply that can also return the item. After a lost reply, that may be a later version.
+// If the write was not applied, it is the item that stood in the way, or nil if that is unknown.
 func (s *Store) update(ctx context.Context, w write, want types.ReturnValue) (after item, applied bool, err error) {
 	unsure, err := persist(ctx, func(ctx context.Context) error {
 		if w.place != nil {
@@ -73,11 +75,12 @@ func (s *Store) update(ctx context.Context, w write, want types.ReturnValue) (af
 		}
 		return err
 	}, w.hot)
-	if !is[*types.ConditionalCheckFailedException](err) {
+	failed, lost := errors.AsType[*types.ConditionalCheckFailedException](err)
+	if !lost {
 		return after, err == nil, err
 	}
 	if !unsure || w.nonce == "" {
-		return nil, false, nil
+		return failed.Item, false, nil
 	}
 	after, err = s.get(ctx, w.table, w.key)
 	return after, after.wroteBy(w.nonce) || w.recognises != nil && w.recognises(after), err
@@ -112,6 +115,9 @@ func (w *write) input(want types.ReturnValue) *dynamodb.UpdateItemInput {
 	}
 	if w.condition != "" {
 		in.ConditionExpression = &w.condition
+	}
+	if want == types.ReturnValueAllNew {
+		in.ReturnValuesOnConditionCheckFailure = types.ReturnValuesOnConditionCheckFailureAllOld // is not billed
 	}
 	return in
 }
