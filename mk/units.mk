@@ -6,7 +6,7 @@ UNITS_LINE := | %-76s | %14s | %-18s | %6s | %-18s |\n
 
 bin/units-lambda.log: UNITS_TESTS = ./test/serverless -run 'AQueuedMessage|PushedFirstTime|FunctionsAreSmall' -bench ColdStart -benchtime 5x -cycles 50
 bin/units-load.log: UNITS_TESTS = ./pkg/store/dynamo -run 'RarelyCollide|SinglyBy32|OutgrowsOnePartition' -instances 32 -backlog 10000
-bin/units-crowd.log: UNITS_TESTS = ./pkg/store/dynamo -run CostOfAClaimIgnores -crowd $(CROWD)
+bin/units-crowd.log: UNITS_TESTS = ./pkg/store/dynamo -run 'CostOfAClaimIgnores|ANewKeySet' -crowd $(CROWD)
 
 units_table = printf '\n$(UNITS_LINE)' $(1) kurir Against Ratio Target; \
 	printf '$(UNITS_LINE)' - - - - - | sed 's/ /-/g; s/-|/ |/g; s/|-/| /g'; \

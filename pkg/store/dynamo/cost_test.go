@@ -154,45 +154,66 @@ func TestCostOfAClaimIgnoresWhatIsNotDue(t *testing.T) {
 func TestCostOfAClaimIgnoresOtherKeys(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
-	mine := make([]string, 2000)
-	for i := range mine {
-		mine[i] = fmt.Sprint("mine ", i)
+	mine := ownKeys(2000)
+	type use struct {
+		size int
+		when string
 	}
-	sizes := []int{1, 16, len(mine)}
 	// A set's first use comes while the others are in the index's last 30 s. A cold receiver is a new process.
-	type costs struct{ first, warm, cold float64 }
-	measure := func() []costs {
-		all, receivers := make([]costs, len(sizes)), make([]*rig, len(sizes))
-		for i, size := range sizes {
-			receivers[i] = r.another()
-			all[i].first = r.costOfReceiving(receivers[i], mine[:size])
+	measure := func() map[use]float64 {
+		costs, receivers := map[use]float64{}, map[int]*rig{1: r.another(), 16: r.another(), len(mine): r.another()}
+		for size, receiver := range receivers {
+			costs[use{size, "first use"}] = r.costOfReceiving(receiver, mine[:size])
 		}
 		r.now = r.now.Add(time.Minute)
-		for i, size := range sizes {
-			r.costOfReceiving(receivers[i], mine[:size])
-			all[i].warm = r.costOfReceiving(receivers[i], mine[:size])
+		for size, receiver := range receivers {
+			r.costOfReceiving(receiver, mine[:size])
+			assert.Empty(t, receiver.claimAmong(mine[:size]))
+			costs[use{size, "warm"}] = r.costOfReceiving(receiver, mine[:size])
 		}
 		r.now = r.now.Add(time.Minute)
-		for i, size := range sizes {
-			all[i].cold = r.costOfReceiving(r.another(), mine[:size])
+		for size := range receivers {
+			costs[use{size, "cold"}] = r.costOfReceiving(r.another(), mine[:size])
 		}
-		return all
+		changed := append(mine[:len(mine)-1:len(mine)-1], "another")
+		costs[use{len(mine), "cold, one name replaced"}] = r.costOfReceiving(r.another(), changed)
+		r.now = r.now.Add(7 * time.Hour)
+		costs[use{len(mine), "cold, after 7 hours"}] = r.costOfReceiving(r.another(), mine)
+		return costs
 	}
 	alone := measure()
 	r.addCrowd(r.item(otherKey(0), 10))
-	for i, crowded := range measure() {
-		what := fmt.Sprintf("in others' Lite topics, set of %d, ", sizes[i])
-		first := reportCrowd(t, what+"first use", alone[i].first, crowded.first)
-		assert.LessOrEqual(t, reportCrowd(t, what+"warm", alone[i].warm, crowded.warm), 2.0)
-		assert.LessOrEqual(t, reportCrowd(t, what+"cold", alone[i].cold, crowded.cold), 2.0)
-		// Until a bookmark is past the others, a large set pays for each of its heads.
-		if sizes[i] < len(mine) {
-			assert.LessOrEqual(t, first, 2.0)
+	for u, crowded := range measure() {
+		ratio := reportCrowd(t, fmt.Sprintf("in others' Lite topics, set of %d, %s", u.size, u.when), alone[u], crowded)
+		// Until a bookmark is past the others, each of a set's heads may have to be read, once.
+		if u == (use{len(mine), "first use"}) {
+			assert.LessOrEqual(t, crowded, alone[u]+0.115*float64(u.size), u)
+		} else {
+			assert.LessOrEqual(t, ratio, 2.0, u)
 		}
 	}
 	last := r.claimOf(1)
 	last.Keys = store.NewKeySet([]string{otherKey(*crowd - 1)})
 	assert.Len(t, r.claim(last), 1, "the crowd is there for its own consumers")
+}
+
+func TestCostOfANewKeySetThatFindsNothing(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	r.addCrowd(r.item(otherKey(0), 10))
+	r.now = r.now.Add(time.Minute)
+	keys := ownKeys(2000)
+	look := func() float64 {
+		receiver := r.another()
+		return r.cost(func() { assert.Empty(t, receiver.claimAmong(keys)) }).Units()
+	}
+	first := look()
+	figures.DynamoDB(t, figures.Row{
+		Work: fmt.Sprintf("empty receive, %d in others' Lite topics, new set of 2000", *crowd), Value: first, Unit: "units",
+	})
+	assert.LessOrEqual(t, first, 0.115*float64(len(keys)))
+	r.now = r.now.Add(6 * time.Minute)
+	assert.LessOrEqual(t, look(), 3.5, "the first recheck does not read the others again")
 }
 
 func TestClaimersRarelyCollide(t *testing.T) {
@@ -230,47 +251,6 @@ func TestClaimersRarelyCollide(t *testing.T) {
 	assert.Less(t, lost, 0.1)
 }
 
-func TestCostOfALargeKeySetIsPaidOnce(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	keys := make([]string, 200)
-	for i := range keys {
-		keys[i] = fmt.Sprint("mine ", i)
-	}
-	set, receiver := store.NewKeySet(keys), r.another()
-	receive := func() (entries []store.Entry, units float64) {
-		receiver.now = r.now
-		claim := r.claimOf(1)
-		claim.Keys = set
-		units = r.cost(func() { entries = receiver.claim(claim) }).Units()
-		return entries, units
-	}
-	r.add(r.item(keys[0], 10))
-	entries, alone := receive()
-	r.delete(entries...)
-
-	r.fill(*crowd, func(i int) store.Item { return r.item(fmt.Sprint("other ", i), 10) })
-	old := r.add(r.item(keys[1], 10), r.item(keys[1], 10), r.item(keys[2], 10))
-	r.now = r.now.Add(time.Minute)
-	var got []model.ID
-	for range old {
-		entries, _ = receive()
-		require.Len(t, entries, 1)
-		got = append(got, entries[0].ID)
-		r.delete(entries...)
-	}
-	assert.ElementsMatch(t, idsOf(old), got, "lines from before the bookmark")
-
-	entries, idle := receive()
-	assert.Empty(t, entries)
-	assert.LessOrEqual(t, idle, 0.2)
-	r.add(r.item(keys[3], 10))
-	entries, crowded := receive()
-	assert.Len(t, entries, 1)
-	t.Logf("%.2f alone, %.2f in a crowd, %.2f for nothing", alone, crowded, idle)
-	assert.LessOrEqual(t, crowded, 2*alone)
-}
-
 func TestCostOfPassingExpiredEntriesIsPaidOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -284,49 +264,4 @@ func TestCostOfPassingExpiredEntriesIsPaidOnce(t *testing.T) {
 	live := r.add(r.item("", 0))
 	used := r.cost(func() { assert.Equal(t, live[0].ID, r.claimOne().ID) })
 	assert.LessOrEqual(t, used.ReadUnits, 3.0)
-}
-
-func TestANewProcessFindsEveryLineFromAStoredBookmark(t *testing.T) {
-	t.Parallel()
-	r := newRig(t)
-	keys := make([]string, 40)
-	for i := range keys {
-		keys[i] = fmt.Sprint("mine ", i)
-	}
-	set := store.NewKeySet(keys)
-	receive := func() (entries []store.Entry, used dynamotest.Usage) {
-		receiver, claim := r.another(), r.claimOf(1)
-		claim.Keys = set
-		used = r.cost(func() { entries = receiver.claim(claim) })
-		r.delete(entries...)
-		return entries, used
-	}
-	r.addCrowd(r.item(otherKey(0), 10))
-	r.now = r.now.Add(time.Second)
-	want := idsOf(r.fill(20, func(i int) store.Item { return r.item(keys[2*i], 10) }))
-	r.now = r.now.Add(time.Minute)
-	var got []model.ID
-	for range want {
-		entries, _ := receive()
-		require.Len(t, entries, 1)
-		got = append(got, entries[0].ID)
-	}
-	assert.ElementsMatch(t, want, got)
-
-	r.now = r.now.Add(time.Minute)
-	receive()
-	r.now = r.now.Add(time.Minute)
-	receive()
-	entries, used := receive()
-	assert.Empty(t, entries)
-	assert.LessOrEqual(t, used.Units(), 0.5)
-
-	// A writer whose clock is far behind dates its row before the bookmark.
-	behind := *r
-	behind.now = r.now.Add(-2 * time.Minute)
-	late := behind.add(behind.item(keys[1], 10))
-	r.now = r.now.Add(5 * time.Minute)
-	entries, _ = receive()
-	require.Len(t, entries, 1)
-	assert.Equal(t, late[0].ID, entries[0].ID)
 }

@@ -99,7 +99,7 @@ func TestManyInstancesUnderEveryFault(t *testing.T) {
 		instances := []*rig{r, r.another(), r.another(), r.another()}
 		r.db.SetFaults(dynamotest.Faults{
 			Seed: 1, Throttle: 0.05, Unprocessed: 0.2, EmptyPage: 0.1, LostReply: 0.1,
-			IndexLag: 500 * time.Millisecond, IndexJitter: time.Second,
+			IndexLag: 500 * time.Millisecond, IndexJitter: time.Second, BareConditionFailures: true,
 		})
 		ctx, cancel := context.WithTimeout(t.Context(), 3*time.Minute)
 		defer cancel()

@@ -18,13 +18,16 @@ const (
 	overlap = 30 * time.Second
 )
 
+// indexedUntil returns the due time before which the index is taken to have every row.
+func (by surveyor) indexedUntil() time.Time { return by.now.Add(-overlap).Truncate(time.Millisecond) }
+
 func (s *Store) surveyKeySet(ctx context.Context, by surveyor) (survey, error) {
 	if !by.memo.hasBookmark(by.Selection) && len(by.Keys.Keys()) >= minSharedKeys {
 		// Only in a crowded lane is it worth asking what other processes know.
 		by.glance = true
 		found, err := s.surveyIndex(ctx, by)
 		if err == nil && !found.more && by.want > 0 {
-			s.moveBookmark(ctx, by, found.mine, false)
+			by.memo.moveBookmark(by, &found)
 		}
 		if err != nil || !found.gaveUp || len(found.rows) > 0 {
 			return found, err
@@ -36,25 +39,18 @@ func (s *Store) surveyKeySet(ctx context.Context, by surveyor) (survey, error) {
 	}
 	by.since = by.memo.startOfSurvey(by)
 	found, err := s.surveyIndex(ctx, by)
-	if err != nil {
+	switch {
+	case err != nil:
+		return survey{}, err
+	case found.gaveUp && len(found.rows) == 0:
+		by.memo.restartBookmark(by)
+	case !found.more && by.want > 0:
+		by.memo.moveBookmark(by, &found)
+	}
+	if err := s.addBookmarked(ctx, by, &found); err != nil {
 		return survey{}, err
 	}
-	complete, crowded := !found.more, found.passed > cheapRows
-	if found.gaveUp && len(found.rows) == 0 {
-		by.since, complete = time.Time{}, true
-		if found, err = s.surveyHeads(ctx, by, by.Keys.Keys()); err != nil {
-			return survey{}, err
-		}
-	}
-	indexed := found.mine
-	if !by.since.IsZero() {
-		if err := s.addBookmarked(ctx, by, &found); err != nil {
-			return survey{}, err
-		}
-	}
-	if complete && by.want > 0 {
-		s.moveBookmark(ctx, by, indexed, crowded)
-	}
+	s.storeBookmark(ctx, by)
 	return found, nil
 }
 

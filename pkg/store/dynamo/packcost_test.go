@@ -48,8 +48,8 @@ func TestCostOfTensReceivedSinglyBy32(t *testing.T) {
 		most            float64
 	}{
 		{"a backlog", int64(*backlog / 50), int64(*backlog / 50), 7.4},
-		// How many writes are lost to races depends on the machine's load. Without packs, this costs 15.
-		{"all at each batch at once", int64(*backlog / 250), 1, 15},
+		// The first batch, before any receiver knows of its rivals, takes about 11. Without packs, each takes 15.
+		{"all at each batch at once", int64(*backlog / 250), 1, 9},
 	} {
 		t.Run(test.work, func(t *testing.T) {
 			r := newRig(t)
