@@ -47,6 +47,8 @@ type progress struct {
 	UntriedNext bool `json:"u,omitempty"`
 	// ExpireAt is when a halted backlog is next searched for what has expired.
 	ExpireAt int64 `json:"e,omitempty"`
+	// Lend says that the rate is to be lent once the backlog is empty.
+	Lend bool `json:"l,omitempty"`
 }
 
 // drainer is one turn on a subscription's backlog. It starts requests for as long as it can, and
@@ -265,10 +267,10 @@ func (d *drainer) outcome(ctx context.Context, last obstacle) (agenda.Outcome, e
 		if d.catalog.Shared() && now.Sub(next) > lagPause {
 			next = now.Add(lagPause)
 		}
-		return agenda.Outcome{Next: model.Earlier(next, recheck)}, cmp.Or(d.endTrial(ctx), d.returnToRelay(ctx))
+		return agenda.Outcome{Next: model.Earlier(next, recheck)}, cmp.Or(d.endTrial(ctx), d.returnToRelay(ctx), d.lendRate(ctx))
 	case !next.Before(store.Never), last.kind == limited && next.After(last.until):
 		// Nothing is held back, so the next message may as well wake the task.
-		return agenda.Outcome{Next: next}, nil
+		return agenda.Outcome{Next: next}, d.lendRate(ctx)
 	case current.open > 0:
 		// A message that has expired while its request is open may yet be delivered.
 		next = recheck

@@ -28,6 +28,8 @@ type parcel struct {
 	// backlog is nil if the topic is gone, and via unless the relay tries the pushes.
 	backlog *lane.Lane
 	via     endpoint.Sender
+	// rateLent is status.RateLent.
+	rateLent time.Time
 	// troubled says that the endpoint failed, was slow or was sent too much.
 	troubled atomic.Bool
 	// stored counts the messages that are left to the backlog.
@@ -37,8 +39,9 @@ type parcel struct {
 
 // relayable reports whether the relay may try the subscription's pushes. Those that cost money go
 // by the backlog, because a stream repeats whole batches, and so do those that one worker must count.
+// A subscription with a rate must also have lent it.
 func relayable(sub *model.Subscription) bool {
-	return sub.Type == model.HTTPEndpoint && !sub.Paused && sub.MaxRate == 0 && sub.MaxConcurrency == 0 &&
+	return sub.Type == model.HTTPEndpoint && !sub.Paused && longGap(sub) == 0 && sub.MaxConcurrency == 0 &&
 		sub.Timeout <= model.DefaultPushTimeout
 }
 
@@ -56,7 +59,9 @@ func (p *Pusher) prepare(ctx context.Context, part *parcel) (err error) {
 		return nil
 	}
 	current, err := p.statuses.cached(ctx, part.sub)
-	if err == nil && current.well() {
+	part.rateLent = current.RateLent
+	withinRate := part.sub.MaxRate == 0 || !part.rateLent.IsZero() && len(part.attempts) <= newLimiter(limitOf(part.sub)).Burst()
+	if err == nil && current.well() && withinRate {
 		// An error here needs no report: the backlog's turn meets it too, and logs it.
 		if via, err := p.NewSender(ctx, part.sub); err == nil {
 			part.via = via
@@ -104,7 +109,7 @@ func (p *Pusher) tryAtOnce(ctx context.Context, part *parcel, most int) {
 			if late && crowded.Load() {
 				return nil
 			}
-			if late || !f.limiter.Load().Allow() {
+			if late || sub.MaxRate == 0 && !f.limiter.Load().Allow() {
 				part.troubled.Store(true)
 				return nil
 			}
@@ -170,7 +175,11 @@ func (d *drainer) returnToRelay(ctx context.Context) error {
 	}
 	f := d.flow
 	f.mu.Lock()
-	troubled := model.Later(model.Later(f.failed, f.slowed), model.Later(f.limited, d.status.Diverted))
+	troubled := model.Later(model.Later(f.failed, f.slowed), d.status.Diverted)
+	// Only the default rate diverts a subscription. Its own is kept by lending it.
+	if d.sub.MaxRate == 0 {
+		troubled = model.Later(troubled, f.limited)
+	}
 	well := f.succeeded.Sub(troubled) >= wellFor
 	f.mu.Unlock()
 	if !well {

@@ -87,6 +87,7 @@ type Pusher struct {
 
 	client     *transport.Client
 	statuses   statuses
+	lentRates  *catalog.Table[lentRates]
 	flows      flows
 	precedence precedence
 	scheduler  *scheduler
@@ -118,6 +119,7 @@ func New(config Config) *Pusher {
 		options:   options,
 		client:    transport.NewClient(guard.DialContext, options.TLS, max(options.MaxRequests/4, 1)),
 		statuses:  statuses{catalog.NewTable[status](config.Catalog, "push-status"), config.Now},
+		lentRates: catalog.NewTable[lentRates](config.Catalog, "push-rate"),
 		flows:     flows{byID: map[model.ID]*flow{}},
 		scheduler: newScheduler(options.MaxRequests, cmp.Or(options.MaxBytes, DefaultMaxBytes)),
 		instance:  lane.NewToken(), socketWarning: rate.Sometimes{Interval: time.Minute},
@@ -154,7 +156,10 @@ func (p *Pusher) Reset(ctx context.Context, sub *model.Subscription) error {
 	var wasOpen bool
 	err := p.statuses.update(ctx, sub, func(s *status) {
 		wasOpen = s.open()
-		*s = status{Closed: p.now(), Trial: wasOpen, LastPush: s.LastPush, Reservations: s.Reservations}
+		*s = status{
+			Closed: p.now(), Trial: wasOpen,
+			LastPush: s.LastPush, RateLent: s.RateLent, RateBack: s.RateBack, Reservations: s.Reservations,
+		}
 	})
 	if err == nil && wasOpen {
 		p.RecordChange(ctx, sub, Change{Kind: BreakerClosed, ByOwner: true})

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
@@ -43,9 +44,12 @@ func (p *Pusher) Relay(ctx context.Context, records []Record) (stored int, failu
 	for i := range records {
 		failures[i] = p.sort(ctx, &records[i], i, parcels)
 	}
-	var tried, untried []*parcel
 	for _, part := range parcels {
 		part.err = p.prepare(ctx, part)
+	}
+	p.spendLentRates(ctx, slices.Collect(maps.Values(parcels)))
+	var tried, untried []*parcel
+	for _, part := range parcels {
 		if part.via != nil {
 			tried = append(tried, part)
 		} else if part.err == nil && part.backlog != nil {

@@ -27,7 +27,11 @@ type status struct {
 	// FailingSince is the first failure since the last delivery. It is kept only for PauseAfter.
 	FailingSince time.Time `json:"failingSince,omitzero"`
 	// LastPush is kept only for a rate of less than one a second.
-	LastPush     time.Time     `json:"lastPush,omitzero"`
+	LastPush time.Time `json:"lastPush,omitzero"`
+	// RateLent is set while the relay may spend maxRate. Once the task has taken that back, it waits until RateBack.
+	RateLent time.Time `json:"rateLent,omitzero"`
+	RateBack time.Time `json:"rateBack,omitzero"`
+
 	Reservations []reservation `json:"reservations,omitempty"`
 }
 
@@ -37,6 +41,7 @@ func (s *status) Expiry() time.Time {
 		return time.Time{}
 	}
 	expiry := model.Later(s.Closed.Add(breakerWindow), s.LastPush.Add(model.Day))
+	expiry = model.Later(expiry, model.Later(s.RateLent.Add(loanLife), s.RateBack.Add(wellFor)))
 	for _, r := range s.Reservations {
 		expiry = model.Later(expiry, r.Until)
 	}

@@ -23,6 +23,9 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 	if met.kind != none {
 		return met, nil
 	}
+	if met, err := d.takeRateBack(ctx); err != nil || met.kind != none {
+		return met, err
+	}
 	if met, err := d.giveWay(ctx, current, &want); err != nil || met.kind != none {
 		return met, err
 	}
@@ -49,7 +52,11 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 	if err != nil || claimed > 0 || untriedOnly {
 		return obstacle{}, err
 	}
-	return obstacle{kind: empty, until: store.Never, from: want.Selection}, nil
+	// Under steady traffic the turn does not end, so it offers the rate now and then.
+	if d.now().Sub(d.status.RateBack) > wellFor {
+		err = d.lendRate(ctx)
+	}
+	return obstacle{kind: empty, until: store.Never, from: want.Selection}, err
 }
 
 // ifDue calls ask if the backlog has work, and returns the obstacle that follows either way.
@@ -189,7 +196,7 @@ func (d *drainer) startClaimed(ctx context.Context, entries []lane.Entry, places
 	}
 	d.flow.begin(batch, until)
 	d.start(d.flow, via, batch)
-	d.active = time.Now()
+	d.active, d.progress.Lend = time.Now(), d.worthLending(&entries[len(batch)-1])
 	return len(batch), nil
 }
 

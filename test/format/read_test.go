@@ -38,6 +38,9 @@ func read(t *testing.T, s store.Store, h held) (met []string) {
 		assert.Equal(t, "result", string(must(r.Once.Result(ctx, h.Posted))(t)))
 	}
 	finishEvents := r.readEvents(h)
+	if h.Capped {
+		r.readLentRate()
+	}
 	r.useQueue(h)
 	r.useGroups(h)
 	r.finishWork(h)

@@ -46,7 +46,10 @@ type rig struct {
 	requests []http.Header
 }
 
-func newRig(t *testing.T, s store.Store) *rig {
+func newRig(t *testing.T, s store.Store) *rig { return newHostRig(t, s, false) }
+
+// newHostRig leaves plain pushes to the relay if relayed is set, as Lambda does.
+func newHostRig(t *testing.T, s store.Store, relayed bool) *rig {
 	r := &rig{t: t, store: &spy{Store: s}}
 	webhook := httptest.NewServer(r)
 	t.Cleanup(webhook.Close)
@@ -56,6 +59,7 @@ func newRig(t *testing.T, s store.Store) *rig {
 		Push: push.Options{
 			AllowEndpoints: []netip.Prefix{netip.MustParsePrefix("127.0.0.0/8")},
 			SMS:            endpoint.Provider{Sender: r, Accounts: []string{root.Account}},
+			Relayed:        relayed,
 			// The stored endpoint cannot name this run's port.
 			Dial: func(ctx context.Context, network, _ string) (net.Conn, error) {
 				return new(net.Dialer).DialContext(ctx, network, webhook.Listener.Addr().String())

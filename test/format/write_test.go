@@ -69,6 +69,9 @@ type held struct {
 	// Subscriber is the id of a subscriber's key. A fixture that has one also has events.
 	Subscriber string `json:"subscriber,omitempty"`
 
+	// Capped says that the relay has just used up a subscription's rate.
+	Capped bool `json:"capped,omitempty"`
+
 	Lease       string `json:"lease"`
 	Delayed     string `json:"delayed"`
 	Cancelled   string `json:"cancelled"`
@@ -81,6 +84,7 @@ func write(t *testing.T, s store.Store) (h held) {
 	require.NoError(t, r.UpdateAccount(ctx, root, set(accountSettings)))
 	must(r.Keys.Put(ctx, root, grant))(t)
 	h.Certificate = path.Base(must(r.RotateSigningKey(ctx, root))(t))
+	r.writeLentRate(&h)
 	r.writePushes()
 	r.writeHistory(&h)
 	r.writeQueue(&h)

@@ -58,7 +58,9 @@ func bookmarkKey(from store.Selection, set *sectionedSet) key {
 	return key{kindBookmark + raw(from.Lane) + rowsFrom(from.Priority) + set.family, only}
 }
 
-func (b *bookmark) times() []*time.Time { return []*time.Time{&b.since, &b.rechecked, &b.floor, &b.reread} }
+func (b *bookmark) times() []*time.Time {
+	return []*time.Time{&b.since, &b.rechecked, &b.floor, &b.reread}
+}
 
 func (b *bookmark) encode() (encoded []byte) {
 	for _, t := range b.times() {

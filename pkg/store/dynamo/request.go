@@ -8,6 +8,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -15,9 +16,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb"
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/parallel"
 )
 
 const (
@@ -53,18 +54,17 @@ func backOff(ctx context.Context, try int) error {
 	return sleep(ctx, time.Duration(most/2+random(most/2))*time.Millisecond)
 }
 
-// each runs do for 0 to n-1, some at a time, and waits for all that it started. After an error it
-// starts no more.
+// each is parallel.Each, but starts no more after an error: every request of an outage takes seconds to fail.
 func each(n int, do func(i int) error) error {
-	if n == 1 {
-		return do(0)
-	}
-	group, failed := errgroup.WithContext(context.Background())
-	group.SetLimit(maxParallel)
-	for i := 0; i < n && failed.Err() == nil; i++ {
-		group.Go(func() error { return do(i) })
-	}
-	return group.Wait()
+	var failed atomic.Bool
+	return parallel.AtMost(maxParallel, n, func(i int) error {
+		if failed.Load() {
+			return nil
+		}
+		err := do(i)
+		failed.CompareAndSwap(false, err != nil)
+		return err
+	})
 }
 
 // groupBy returns the indexes from 0 to n-1, with those of one key together and in order.
