@@ -98,13 +98,16 @@ func (s *Shift) handOn(ctx context.Context, sub *model.Subscription, f *flow) {
 	s.wake(ctx, f.task)
 }
 
-// gather lets the open requests end, for half as long as the first to end took, so that one write
-// deletes them all from their pack. A shared store bills each write.
+// gather lets the open requests end, so that one write deletes them all from their pack: a shared
+// store bills each write. Unless the endpoint is slow, it waits half as long as the first to end took.
 func (f *flow) gather() {
 	var timeout <-chan time.Time
 	for {
 		f.mu.Lock()
-		latency := f.ended[0].push.Latency
+		patience := min(max(f.ended[0].push.Latency/2, minGather), maxGather)
+		if f.pace == slow {
+			patience = maxGather
+		}
 		// A retry is to be scheduled, or the next message of a key waits.
 		urgent := slices.ContainsFunc(f.ended, func(a *attempt) bool { return !a.delivered() || a.Key != "" })
 		complete := f.open.Len() == 0 || len(f.ended) >= model.MaxBatch
@@ -113,7 +116,7 @@ func (f *flow) gather() {
 			return
 		}
 		if timeout == nil {
-			timeout = time.After(min(max(latency/2, minGather), maxGather))
+			timeout = time.After(patience)
 		}
 		select {
 		case <-f.gathered:
