@@ -53,13 +53,19 @@ type workload struct {
 	messages int
 }
 
-const burstRate = 200
+const (
+	burstRate = 200
+	// firstRecheck is a time after a push at which no task is held.
+	firstRecheck = 7 * time.Second
+)
 
 var workloads = []workload{
-	{name: "trickle, 1 slow", endpoints: 1, latency: 2 * time.Second, gap: 2600 * time.Millisecond, messages: 30},
+	{name: "trickle, 1 slow", endpoints: 1, latency: 2 * time.Second, gap: 2600 * time.Millisecond, messages: 20},
 	{name: "trickle, 1 prompt", endpoints: 1, gap: 2600 * time.Millisecond, messages: 20},
 	{name: "trickle, 10 prompt", endpoints: 10, gap: 2600 * time.Millisecond, messages: 20},
 	{name: "trickle, 10 capped", endpoints: 10, settings: object{"maxRate": 100}, gap: 2600 * time.Millisecond, messages: 20},
+	{name: "trickle, 1 capped", endpoints: 1, settings: object{"maxRate": 5}, gap: 2600 * time.Millisecond, messages: 20},
+	{name: "trickle, 10 slow", endpoints: 10, latency: 2 * time.Second, gap: 2600 * time.Millisecond, messages: 20},
 	{name: "burst, 10 slow", endpoints: 10, latency: 2 * time.Second, messages: 1000},
 	{name: "burst, 10 uneven", endpoints: 10, latency: time.Second, jitter: 2 * time.Second, messages: 1000},
 	{name: "burst, 10 capped", endpoints: 10, settings: object{"maxRate": 100}, messages: 1000},
@@ -122,11 +128,21 @@ func (w *workload) run(b *testing.B, stack *lambdatest.Stack, leaveMachine func(
 		time.Sleep(dynamoLatency)
 		return dynamotest.Serve
 	})
+	// A trickle goes on all month, so neither its first message nor the rechecks after its last are priced.
+	trickle := w.gap > time.Second
+	if trickle {
+		leaveMachine()
+		if err := c.trySend("/topics/t", object{"body": "first"}); err != nil {
+			return err
+		}
+		await(func() bool { return arrived.Load() >= int64(w.endpoints) })
+		time.Sleep(firstRecheck)
+		stack.Push.Kill()
+		await(stack.Idle)
+		arrived.Store(0)
+	}
 	stack.ResetUsage()
 	logged, began := len(stack.Logs()), time.Now()
-	if w.gap > time.Second {
-		leaveMachine()
-	}
 	if err := w.publish(c); err != nil {
 		return err
 	}
@@ -143,6 +159,10 @@ func (w *workload) run(b *testing.B, stack *lambdatest.Stack, leaveMachine func(
 	await(func() bool { return arrived.Load() >= int64(w.messages*w.endpoints) })
 	delivered, active := time.Since(began), stack.DB.Usage()
 	leaveMachine()
+	if trickle {
+		time.Sleep(w.gap / 2)
+		stack.Push.Kill()
+	}
 	await(stack.Idle)
 	fmt.Printf("%s: %d published in %.1f s, %d pushes in %.1f s with %.2f writes and %.2f reads each, at rest after %.0f s\n%s",
 		w.name, w.messages, published.Seconds(), arrived.Load(), delivered.Seconds(),
