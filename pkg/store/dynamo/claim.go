@@ -25,6 +25,8 @@ type claimer struct {
 	now   time.Time
 	began time.Time
 	room  budget
+	// staggered is how long it has paused for rivals.
+	staggered time.Duration
 }
 
 // attempt is the claim of one candidate: an entry without a key, the front of a line, or part of a pack.

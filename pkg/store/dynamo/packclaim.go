@@ -7,7 +7,7 @@ import (
 )
 
 const (
-	// maxStagger bounds how long a claim lets its rivals go first.
+	// maxStagger bounds how long a claim lets its rivals go first, in all. Its leases count from before that.
 	maxStagger = 500 * time.Millisecond
 	fewPacks   = 8
 )
@@ -18,13 +18,15 @@ func (c *claimer) stagger(ctx context.Context, candidates []candidate) error {
 	const roundTrips = 32
 	m, p := c.memo, c.pool
 	m.mu.Lock()
-	most := min(time.Duration(roundTrips*m.window/maxWindow*float64(p.took)), maxStagger)
+	most := min(time.Duration(roundTrips*m.window/maxWindow*float64(p.took)), maxStagger-c.staggered)
 	scarce := !p.more && len(p.rows) < fewPacks
 	m.mu.Unlock()
 	if most <= 0 || !scarce || !slices.ContainsFunc(candidates, func(c candidate) bool { return c.row.key.isPack() }) {
 		return nil
 	}
-	return sleep(ctx, time.Duration(random(int(most))))
+	pause := time.Duration(random(int(most)))
+	c.staggered += pause
+	return sleep(ctx, pause)
 }
 
 // chooseSeats picks the seats that an attempt will lease, and keeps them from this process's other
