@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"time"
 
+	"github.com/aws/aws-sdk-go-v2/aws"
+
 	"github.com/kurir-mq/kurir/pkg/api"
 	"github.com/kurir-mq/kurir/pkg/auth"
 	"github.com/kurir-mq/kurir/pkg/broker"
@@ -29,6 +31,8 @@ type Config struct {
 	History metric.History
 	// PublicURL says where the host can be reached. It is asked only if Settings do not say.
 	PublicURL func(context.Context) (string, error)
+	// AWS is asked only if Settings name a provider there. It is required then.
+	AWS func(context.Context) (aws.Config, error)
 	// Relayed, BusyTime and MaxPushes are push.Options.Relayed, BusyTime and MaxRequests.
 	Relayed   bool
 	BusyTime  func() time.Duration
@@ -95,7 +99,7 @@ func (c *Config) pushOptions(ctx context.Context, rootAccount string) (push.Opti
 		// The collector doubles what the bodies take, and claims, sockets and the store need the rest.
 		options.MaxBytes = int(min(c.Memory/8, push.DefaultMaxBytes))
 	}
-	err := c.Settings.addProviders(ctx, &options, rootAccount)
+	err := c.addProviders(ctx, &options, rootAccount)
 	return options, err
 }
 

@@ -6,8 +6,6 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/aws/aws-sdk-go-v2/config"
-
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
 	"github.com/kurir-mq/kurir/pkg/push/transport/amazon"
@@ -18,7 +16,8 @@ import (
 const snsProvider = "sns"
 
 // addProviders sets the configured providers. The root account is the operator's, so it may use them all.
-func (s *Settings) addProviders(ctx context.Context, options *push.Options, rootAccount string) (err error) {
+func (c *Config) addProviders(ctx context.Context, options *push.Options, rootAccount string) (err error) {
+	s := &c.Settings
 	options.Mail.Accounts = append([]string{rootAccount}, s.MailAccounts...)
 	options.SMS.Accounts = append([]string{rootAccount}, s.SMSAccounts...)
 	options.Mobile.Accounts = append([]string{rootAccount}, s.MobileAccounts...)
@@ -33,18 +32,18 @@ func (s *Settings) addProviders(ctx context.Context, options *push.Options, root
 	if strings.EqualFold(string(s.MobileProvider), snsProvider) != (len(s.MobileApps) > 0) {
 		return errors.New("--mobile-provider sns and --mobile-apps go together")
 	}
-	if options.SMS.Sender, err = s.provider(ctx, s.SMSProvider); err != nil {
+	if options.SMS.Sender, err = c.provider(ctx, s.SMSProvider); err != nil {
 		return fmt.Errorf("--sms-provider: %w", err)
 	}
-	if options.Mobile.Sender, err = s.provider(ctx, s.MobileProvider); err != nil {
+	if options.Mobile.Sender, err = c.provider(ctx, s.MobileProvider); err != nil {
 		return fmt.Errorf("--mobile-provider: %w", err)
 	}
 	if len(s.PushARNs) == 0 {
 		return nil
 	}
-	cloud, err := config.LoadDefaultConfig(ctx)
+	cloud, err := c.AWS(ctx)
 	if err != nil {
-		return fmt.Errorf("read the AWS configuration: %w", err)
+		return err
 	}
 	options.AWS.Accounts = append([]string{rootAccount}, s.ARNAccounts...)
 	if options.AWS.Sender, err = amazon.New(cloud, s.PushARNs); err != nil {
@@ -53,23 +52,23 @@ func (s *Settings) addProviders(ctx context.Context, options *push.Options, root
 	return nil
 }
 
-func (s *Settings) provider(ctx context.Context, choice Secret) (transport.Provider, error) {
+func (c *Config) provider(ctx context.Context, choice Secret) (transport.Provider, error) {
 	if choice == "" {
 		return nil, nil
 	}
 	if !strings.EqualFold(string(choice), snsProvider) {
-		gateway, err := transport.NewGateway(string(choice), string(s.GatewaySecret))
+		gateway, err := transport.NewGateway(string(choice), string(c.Settings.GatewaySecret))
 		if err != nil {
 			return nil, fmt.Errorf("give sns, or a gateway together with --gateway-secret: %w", err)
 		}
 		return gateway, nil
 	}
-	cloud, err := config.LoadDefaultConfig(ctx)
+	cloud, err := c.AWS(ctx)
 	if err != nil {
-		return nil, fmt.Errorf("read the AWS configuration: %w", err)
+		return nil, err
 	}
 	if cloud.Region == "" {
 		return nil, errors.New("SNS needs a region: set AWS_REGION")
 	}
-	return sns.New(cloud, s.MobileApps)
+	return sns.New(cloud, c.Settings.MobileApps)
 }

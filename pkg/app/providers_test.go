@@ -21,6 +21,7 @@ func withProviders(t *testing.T, variables map[string]string) (*app.App, error) 
 	require.NoError(t, err)
 	return app.New(t.Context(), app.Config{
 		Settings: settings, Store: embeddedtest.New(t), Log: slog.New(slog.DiscardHandler), Metrics: metric.Discard{}, Keyless: true,
+		AWS: app.DefaultAWS,
 	})
 }
 

@@ -82,7 +82,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 
 	measures := newMeasures()
 	s.App, err = app.New(ctx, app.Config{
-		Settings: s.config.Settings, Store: opened, Log: s.log, Metrics: measures, History: measures,
+		Settings: s.config.Settings, Store: opened, Log: s.log, Metrics: measures, History: measures, AWS: app.DefaultAWS,
 		Memory:    debug.SetMemoryLimit(-1), // reads GOMEMLIMIT
 		PublicURL: func(context.Context) (string, error) { return s.URL, nil },
 	})

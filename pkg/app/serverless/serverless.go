@@ -13,6 +13,7 @@ import (
 	"github.com/aws/aws-lambda-go/lambdacontext"
 	"github.com/aws/aws-sdk-go-v2/aws"
 	"github.com/aws/aws-sdk-go-v2/config"
+	"github.com/aws/aws-sdk-go-v2/credentials"
 
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/app/serverless/emf"
@@ -61,7 +62,7 @@ func Run[Event, Response any](build func(context.Context, *Host) (Handler[Event,
 func start[Event, Response any](
 	ctx context.Context, build func(context.Context, *Host) (Handler[Event, Response], error),
 ) (*reloader[Event, Response], error) {
-	cloud, err := config.LoadDefaultConfig(ctx)
+	cloud, err := awsFromEnvironment()
 	if err != nil {
 		return nil, err
 	}
@@ -82,6 +83,17 @@ func start[Event, Response any](
 	return function, function.load(ctx)
 }
 
+// awsFromEnvironment reads the variables that Lambda sets. The SDK's other sources of credentials,
+// which no function uses, would add 1.4 MB to each.
+func awsFromEnvironment() (aws.Config, error) {
+	env, err := config.NewEnvConfig()
+	cloud := aws.Config{Region: env.Region, Credentials: credentials.StaticCredentialsProvider{Value: env.Credentials}, ConfigSources: []any{env}}
+	if env.BaseEndpoint != "" {
+		cloud.BaseEndpoint = &env.BaseEndpoint
+	}
+	return cloud, err
+}
+
 func newHost(ctx context.Context, cloud aws.Config, secrets []secret) (h *Host, err error) {
 	h = &Host{aws: cloud, local: os.Getenv("AWS_SAM_LOCAL") == "true"}
 	if h.settings, err = settingsWith(secrets); err != nil {
@@ -90,7 +102,11 @@ func newHost(ctx context.Context, cloud aws.Config, secrets []secret) (h *Host, 
 	h.log = h.settings.JSONLogger(os.Stdout)
 	slog.SetDefault(h.log)
 	h.metrics = emf.New(os.Stdout, string(h.settings.TablePrefix))
-	h.store, err = app.DynamoDB(ctx, h.settings)
+	tables, err := app.DynamoDBConfigIn(cloud, h.settings)
+	if err != nil {
+		return nil, err
+	}
+	h.store, err = dynamo.Open(ctx, tables)
 	return h, err
 }
 
@@ -107,6 +123,7 @@ func (h *Host) appConfig() app.Config {
 	return app.Config{
 		Settings: h.settings, Store: h.store, Log: h.log, Metrics: h.metrics, Keyless: true, Relayed: !h.local, MaxPushes: maxPushes,
 		Memory: memory(), BusyTime: busyTime,
+		AWS: func(context.Context) (aws.Config, error) { return h.aws, nil },
 	}
 }
 
