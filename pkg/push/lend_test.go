@@ -74,7 +74,7 @@ func TestRateHoldsWhileRelaysAndTheBacklogTakeTurns(t *testing.T) {
 						w.publish(model.Content{Body: []byte("ordered"), OrderKey: "key"})
 						sent++
 					}
-					pass([]time.Duration{10, 100, 300, 1200, 20_000}[random.IntN(5)] * time.Millisecond)
+					pass(time.Duration([]int{10, 100, 300, 1200, 20_000}[random.IntN(5)]) * time.Millisecond)
 				}
 				pass(5 * time.Minute)
 				for _, relay := range relays {

@@ -3,6 +3,7 @@ package dynamo_test
 import (
 	"flag"
 	"fmt"
+	"slices"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -175,7 +176,7 @@ func TestCostOfAClaimIgnoresOtherKeys(t *testing.T) {
 		for size := range receivers {
 			costs[use{size, "cold"}] = r.costOfReceiving(r.another(), mine[:size])
 		}
-		changed := append(mine[:len(mine)-1:len(mine)-1], "another")
+		changed := slices.Concat(mine[:len(mine)-1], []string{"another"})
 		costs[use{len(mine), "cold, one name replaced"}] = r.costOfReceiving(r.another(), changed)
 		r.now = r.now.Add(7 * time.Hour)
 		costs[use{len(mine), "cold, after 7 hours"}] = r.costOfReceiving(r.another(), mine)
