@@ -64,6 +64,27 @@ type root struct {
 	Version    versionCommand    `cmd:"" help:"Print the version."`
 }
 
+func newParser(options ...kong.Option) *kong.Kong {
+	commands := &root{}
+	declareFlags(reflect.ValueOf(commands).Elem())
+	return kong.Must(commands, append(options,
+		kong.Name("kurir"), kong.Description("Message queues and topic push."),
+		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
+	)...)
+}
+
+// Commands lists every command, such as "queue create".
+func Commands() (names []string) {
+	for _, leaf := range newParser().Model.Leaves(false) {
+		name := leaf.Name
+		for above := leaf.Parent; above.Parent != nil; above = above.Parent {
+			name = above.Name + " " + name
+		}
+		names = append(names, name)
+	}
+	return names
+}
+
 // Main runs the command that args name, and returns its exit code.
 func Main(ctx context.Context, args []string, streams Streams) int {
 	unsetEmptyVariables()
@@ -71,12 +92,8 @@ func Main(ctx context.Context, args []string, streams Streams) int {
 		args = []string{"--help"}
 	}
 	helped := false
-	commands := &root{}
-	declareFlags(reflect.ValueOf(commands).Elem())
-	parser := kong.Must(commands,
-		kong.Name("kurir"), kong.Description("Message queues and topic push."),
+	parser := newParser(
 		kong.Writers(streams.Out, streams.Err), kong.Exit(func(int) { helped = true }),
-		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 		kong.BindTo(ctx, (*context.Context)(nil)), kong.Bind(streams),
 	)
 	kongplete.Complete(parser)

@@ -72,12 +72,35 @@ func attributesOf(it Item) map[string]types.AttributeValue {
 // Put writes items to a table in batches, for a test that needs very many.
 func (db *DB) Put(tb testing.TB, tableName string, items []Item) {
 	tb.Helper()
-	for batch := range slices.Chunk(items, maxBatchWrites) {
-		puts := make([]object, len(batch))
-		for i, it := range batch {
-			puts[i] = object{"PutRequest": object{"Item": it}}
+	puts := make([]object, len(items))
+	for i, it := range items {
+		puts[i] = object{"PutRequest": object{"Item": it}}
+	}
+	db.writeAll(tb, tableName, puts)
+}
+
+// Undo gives each item that the changes touched the value that it had before the first of them.
+func (db *DB) Undo(tb testing.TB, changes []Change) {
+	tb.Helper()
+	writes, seen := map[string][]object{}, map[string]bool{}
+	for _, change := range changes {
+		name, write := change.Table+string(encode(change.Keys)), object{"PutRequest": object{"Item": change.Old}}
+		if change.Old == nil {
+			write = object{"DeleteRequest": object{"Key": change.Keys}}
 		}
-		r := db.writeBatch(nil, &request{RequestItems: map[string]json.RawMessage{tableName: encode(puts)}})
+		if !seen[name] {
+			seen[name], writes[change.Table] = true, append(writes[change.Table], write)
+		}
+	}
+	for tableName, some := range writes {
+		db.writeAll(tb, tableName, some)
+	}
+}
+
+func (db *DB) writeAll(tb testing.TB, tableName string, writes []object) {
+	tb.Helper()
+	for batch := range slices.Chunk(writes, maxBatchWrites) {
+		r := db.writeBatch(nil, &request{RequestItems: map[string]json.RawMessage{tableName: encode(batch)}})
 		require.JSONEq(tb, `{"UnprocessedItems": {}}`, string(r.body))
 	}
 }
