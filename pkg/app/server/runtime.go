@@ -3,6 +3,7 @@ package server
 import (
 	"os"
 	"runtime"
+	"strings"
 )
 
 // ballastBytes is the garbage that may pile up between collections on top of the runtime's usual
@@ -11,7 +12,10 @@ const ballastBytes = 64 << 20
 
 // ballast is never touched, so it counts as live heap without being resident. Unlike a higher GOGC it
 // does not multiply a large heap, and unlike a memory limit it cannot make the collector thrash.
-var ballast []byte
+//
+// A Builder grows without clearing. Make clears the whole of a slice whose first page has been used
+// before, as it may have been once the collector has run.
+var ballast strings.Builder
 
 // spareProcs are added to GOMAXPROCS on a machine of one or two cores. Under load a thread is nearly
 // always in fsync, and holds one of Go's processors while requests wait for it.
@@ -23,7 +27,7 @@ func TuneRuntime() {
 	if procs := runtime.GOMAXPROCS(0); procs <= spareProcs && os.Getenv("GOMAXPROCS") == "" {
 		runtime.GOMAXPROCS(procs + spareProcs)
 	}
-	if ballast == nil && os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
-		ballast = make([]byte, ballastBytes)
+	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
+		ballast.Grow(ballastBytes)
 	}
 }
