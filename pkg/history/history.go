@@ -86,7 +86,7 @@ func between(log model.ID, low, high int64) store.LogRead {
 }
 
 // stemSize is how much of a message's first ID all its copies share: see model.ID.Derive.
-const stemSize = 10
+const stemSize = model.StemBytes
 
 // tail is the rest of an entry's ID, which tells one copy of a message from another.
 type tail [len(model.ID{}) - stemSize]byte

@@ -16,7 +16,11 @@ import (
 // except where the clock steps back or the counter wraps.
 type ID [16]byte
 
-const idTimeBytes = 6
+const (
+	idTimeBytes = 6
+	// StemBytes is the length of the time and the counter, which Derive keeps.
+	StemBytes = idTimeBytes + 4
+)
 
 var idCounter atomic.Uint32
 
@@ -42,7 +46,13 @@ func FirstID(t time.Time) ID {
 // copy. It keeps id's time and counter, and so its place among other IDs.
 func (id ID) Derive(salt ID) ID {
 	sum := sha256.Sum256(append(id[:], salt[:]...))
-	copy(id[idTimeBytes+4:], sum[:])
+	copy(id[StemBytes:], sum[:])
+	return id
+}
+
+// Stem returns what all the IDs that are derived from id have in common with it, followed by zeros.
+func (id ID) Stem() ID {
+	clear(id[StemBytes:])
 	return id
 }
 

@@ -113,6 +113,9 @@ type Scan struct {
 	Lane model.ID
 	// DueOnly leaves out the entries that are not due.
 	DueOnly bool
+	// Stems, unless nil, leaves out the entries whose ID has the Stem of none of these, and the scan
+	// then costs no more than what it finds. A shared store ignores it.
+	Stems []model.ID
 	Page
 }
 

@@ -43,14 +43,22 @@ func (s *Store) count(
 	ctx context.Context, now time.Time, id model.ID, kind perishable, count func(*census) (model.Counts, error),
 ) (model.Counts, error) {
 	return call(ctx, s, func(e *engine) (model.Counts, error) {
+		at := e.observe(now)
+		if e.blank(id) {
+			return model.Counts{}, nil
+		}
 		l := e.pin(id)
 		defer l.unpin()
 		l.counting.Lock()
 		defer l.counting.Unlock()
-		c := census{owner: id, now: e.observe(now), kind: kind}
+		c := census{owner: id, now: at, kind: kind}
 		floor := &l.floors[kind]
 		err := e.withLane(c.now, id, func(t *tx, _ *lane) error {
-			c.snapshot, c.totals, c.floor, floor.added = t.db.NewSnapshot(), l.totals, floor.id, lastID
+			c.totals = l.totals
+			if l.totals.entries()+l.totals.logged == 0 {
+				return nil
+			}
+			c.snapshot, c.floor, floor.added = t.db.NewSnapshot(), floor.id, lastID
 			c.undated, l.undated.added = l.undated.id, lastID
 			for _, w := range l.whole.windows {
 				if first, ok := w.first(); ok {
@@ -59,8 +67,8 @@ func (s *Store) count(
 			}
 			return nil
 		})
-		if err != nil {
-			return model.Counts{}, err
+		if err != nil || c.snapshot == nil {
+			return c.counts([classes]int64{}, false), err
 		}
 		defer c.snapshot.Close()
 		counts, err := count(&c)
@@ -130,8 +138,13 @@ func (c *census) countLog() (model.Counts, error) {
 func (c *census) countLane() (model.Counts, error) {
 	size, most := c.totals.entries(), int64(1)
 	allActive := size == c.totals.byClass[classActive]
-	if c.mayHoldExpired() || !allActive && size <= countLimit {
+	switch {
+	case c.mayHoldExpired() || !allActive && size <= countLimit:
 		most = countLimit
+	case allActive && c.totals.undated == 0:
+		// The way to the lowest ID leads over the tombstones of all that was consumed.
+		err := c.findOldest()
+		return c.counts(c.totals.byClass, false), err
 	}
 	all, err := c.read(size, most)
 	if err != nil || all {

@@ -38,9 +38,10 @@ type engine struct {
 
 	lanesMu   sync.Mutex
 	lanes     map[model.ID]*lane
-	windows   atomic.Int64 // how many share windowBudget
-	watched   atomic.Int64 // keys in remembered key sets
-	holdersMu sync.Mutex   // orders the changes to shared payloads' holder counts
+	resting   map[model.ID]bool // those that hold something and are not in lanes
+	windows   atomic.Int64      // how many share windowBudget
+	watched   atomic.Int64      // keys in remembered key sets
+	holdersMu sync.Mutex        // orders the changes to shared payloads' holder counts
 
 	running context.Context // ends when the engine is closed
 	stop    context.CancelCauseFunc
@@ -58,7 +59,7 @@ func openEngine(f folder, create bool, logger *slog.Logger) (*engine, error) {
 	if e.db, err = pebble.Open(f.path(databaseDir), e.pebbleOptions(create)); err != nil {
 		return nil, e.explainOpen(err)
 	}
-	if err = errors.Join(e.catalog.open(e.db), e.clock.open(e.db), e.fuse.cause()); err != nil {
+	if err = errors.Join(e.catalog.open(e.db), e.clock.open(e.db), e.findResting(), e.fuse.cause()); err != nil {
 		return nil, errors.Join(err, e.db.Close())
 	}
 	e.running, e.stop = context.WithCancelCause(context.Background())

@@ -162,6 +162,9 @@ func (l *lane) tally(e *entry, delta int64) {
 	if e.key != "" {
 		l.totals.keyed += delta
 	}
+	if !e.datedByIndex() && l.totals.undated != uncounted {
+		l.totals.undated += delta
+	}
 }
 
 func (t *tx) insert(l *lane, e *entry) error {

@@ -67,6 +67,22 @@ func lowerID(a, b model.ID) model.ID {
 	return b
 }
 
+func (e *engine) findResting() error {
+	e.resting = map[model.ID]bool{}
+	_, err := walk(e.db, []byte{spaceTotals}, []byte{spaceTotals + 1}, func(key, _ []byte) (bool, error) {
+		e.resting[trailingID(key)] = true
+		return true, nil
+	})
+	return err
+}
+
+// blank reports, without a read, that a lane holds nothing. Most of those that a list counts do not.
+func (e *engine) blank(id model.ID) bool {
+	e.lanesMu.Lock()
+	defer e.lanesMu.Unlock()
+	return e.lanes[id] == nil && !e.resting[id]
+}
+
 // pin returns a lane that stays in memory until unpin.
 func (e *engine) pin(id model.ID) *lane {
 	e.lanesMu.Lock()
@@ -75,6 +91,7 @@ func (e *engine) pin(id model.ID) *lane {
 	if l == nil {
 		l = &lane{engine: e, id: id}
 		e.lanes[id] = l
+		delete(e.resting, id)
 	}
 	l.users++
 	l.idleFor = 0
@@ -150,6 +167,9 @@ func (e *engine) forgetIdle() {
 	for id, l := range e.lanes {
 		if l.idleFor++; l.users == 0 && l.idleFor > idleRounds {
 			delete(e.lanes, id)
+			if l.load == 0 || l.saved != noTotals {
+				e.resting[id] = true
+			}
 			l.forget()
 		} else {
 			lanes = append(lanes, l)

@@ -43,6 +43,10 @@ func (c *census) findOldest() error {
 			return err
 		}
 	}
+	if c.totals.undated == 0 {
+		c.undated = lastID
+		return nil
+	}
 	return c.readUndated()
 }
 

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"encoding/base64"
+	"errors"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -105,6 +107,9 @@ type scanning struct {
 // plan notes where the live keys begin, so that the reading can be done without the lane's lock.
 func (sc *scanning) plan(t *tx, l *lane) error {
 	sc.engine, sc.now, sc.snapshot = t.engine, t.now, t.db.NewSnapshot()
+	if sc.scan.Stems == nil && !sc.scan.DueOnly {
+		sc.entries = slices.Grow(sc.entries, int(min(l.totals.entries(), int64(sc.scan.Limit))))
+	}
 	for _, w := range l.whole.windows {
 		if first, ok := w.first(); ok && l.totals.entries() > l.totals.keyed {
 			end := slot{priority: first.priority + 1}
@@ -121,9 +126,29 @@ func (sc *scanning) plan(t *tx, l *lane) error {
 }
 
 func (sc *scanning) run() error {
+	if sc.scan.Stems != nil {
+		return sc.addStems()
+	}
+	if err := sc.addSlots(); err != nil {
+		return err
+	}
+	return sc.addByID(sc.keyed, func(e *entry) bool { return e.key != "" })
+}
+
+func (sc *scanning) addSlots() (err error) {
+	if len(sc.slots) == 0 {
+		return nil
+	}
+	// The due index is mostly in order of ID, so a seek from the last entry costs far less than a Get.
+	lane := sc.scan.Lane
+	entries, err := sc.snapshot.NewIter(&pebble.IterOptions{LowerBound: sectionEntry.prefix(lane, 0), UpperBound: sectionEntry.end(lane)})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, entries.Close()) }()
 	for _, slots := range sc.slots {
 		err := sc.walk(sc.snapshot, slots, func(key, _ []byte) (bool, error) {
-			e, err := readEntry(sc.snapshot, sc.scan.Lane, trailingID(key))
+			e, err := seekEntry(entries, lane, trailingID(key))
 			if err != nil || e == nil || e.key != "" {
 				return sc.skip(), err
 			}
@@ -133,9 +158,42 @@ func (sc *scanning) run() error {
 			return err
 		}
 	}
-	return sc.walk(sc.snapshot, sc.keyed, func(key, value []byte) (bool, error) {
+	return nil
+}
+
+func seekEntry(entries *pebble.Iterator, lane, id model.ID) (*entry, error) {
+	key := sectionEntry.idKey(lane, id)
+	if !entries.SeekPrefixGE(key) || !bytes.Equal(entries.Key(), key) {
+		return nil, entries.Error()
+	}
+	value, err := entries.ValueAndErr()
+	if err != nil {
+		return nil, err
+	}
+	return decodeEntry(id, bytes.Clone(value))
+}
+
+func (sc *scanning) addStems() error {
+	stems := make([]model.ID, len(sc.scan.Stems))
+	for i, id := range sc.scan.Stems {
+		stems[i] = id.Stem()
+	}
+	slices.SortFunc(stems, model.ID.Compare)
+	for _, stem := range slices.Compact(stems) {
+		last := lastID
+		copy(last[:], stem[:model.StemBytes])
+		keys := span{sectionEntry.idKey(sc.scan.Lane, stem), after(sectionEntry.idKey(sc.scan.Lane, last))}
+		if err := sc.addByID(keys, func(e *entry) bool { return !e.parked }); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (sc *scanning) addByID(keys span, wanted func(*entry) bool) error {
+	return sc.walk(sc.snapshot, keys, func(key, value []byte) (bool, error) {
 		e, err := decodeEntry(trailingID(key), bytes.Clone(value))
-		if err != nil || e.key == "" {
+		if err != nil || !wanted(e) {
 			return sc.skip(), err
 		}
 		return sc.add(e)

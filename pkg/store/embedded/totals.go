@@ -39,7 +39,12 @@ type totals struct {
 	expired int64
 	// backdated is the most by which an entry that is not datedByIndex was due before its ID's time.
 	backdated millis
+	// undated counts the entries that are not datedByIndex, or is uncounted.
+	undated int64
 }
+
+// uncounted stands for a total that an older kurir did not keep. It is known again once the lane is empty.
+const uncounted = -1
 
 var noTotals = totals{firstExpiry: [perishables]millis{never, never, never, never}}
 
@@ -50,7 +55,7 @@ func (t *totals) entries() int64 {
 // tidy forgets what was known about sections that are now empty.
 func (t *totals) tidy() {
 	if t.entries() == 0 {
-		t.priorities, t.parkedUntil, t.backdated, t.firstExpiry[perishableEntries] = 0, 0, 0, never
+		t.priorities, t.parkedUntil, t.backdated, t.undated, t.firstExpiry[perishableEntries] = 0, 0, 0, 0, never
 	}
 	if t.dropped {
 		t.expired = 0
@@ -65,7 +70,7 @@ func (t *totals) encode(out []byte) []byte {
 	out = appendNumbers(out, t.keyed, t.logged, t.priorities)
 	out = appendNumbers(out, t.firstExpiry[:]...)
 	out = appendFlag(appendNumbers(out, t.parkedUntil), t.dropped)
-	return appendNumbers(out, t.expired, t.backdated)
+	return appendNumbers(out, t.expired, t.backdated, t.undated-uncounted)
 }
 
 func decodeTotals(value []byte) (t totals, err error) {
@@ -78,6 +83,6 @@ func decodeTotals(value []byte) (t totals, err error) {
 		t.firstExpiry[p] = d.number()
 	}
 	t.parkedUntil, t.dropped = d.number(), d.flag()
-	t.expired, t.backdated = d.addedNumber(), d.addedNumber()
+	t.expired, t.backdated, t.undated = d.addedNumber(), d.addedNumber(), d.addedNumber()+uncounted
 	return t, d.err
 }

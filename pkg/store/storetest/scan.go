@@ -41,7 +41,7 @@ func (r *rig) scan(scan store.Scan, between func()) []store.Entry {
 	size := func(e store.Entry) int { return len(e.Payload) }
 	return pages(r, scan.Page, size, func(page store.Page) ([]store.Entry, string, error) {
 		defer between()
-		return r.store.Scan(r.Context(), r.now, store.Scan{Lane: r.lane, DueOnly: scan.DueOnly, Page: page})
+		return r.store.Scan(r.Context(), r.now, store.Scan{Lane: r.lane, DueOnly: scan.DueOnly, Stems: scan.Stems, Page: page})
 	})
 }
 
@@ -99,6 +99,20 @@ var scanCases = cases{
 			r.requireScan(store.Scan{DueOnly: true, Page: page}, slices.Concat(free, behind)...)
 		}
 		r.drain(free...)
+	},
+	"finds every entry that has a stem": func(r *rig) {
+		before, first, between, second, after := r.item(), r.item(), r.item(keyed("a")), r.item(dueIn(time.Hour)), r.item()
+		derived, expired := r.item(keyed("a"), sized(5000)), r.item(expiringIn(tick))
+		derived.ID, expired.ID = first.ID.Derive(r.lane), second.ID.Derive(r.lane)
+		r.append(before, first, between, second, after, derived, expired)
+		r.pass(tick)
+		want := []store.Item{first, derived, second}
+		if r.store.Shared() {
+			want = append(want, before, between, after)
+		}
+		for _, page := range []store.Page{{}, {Limit: 1}} {
+			r.requireScan(store.Scan{Stems: []model.ID{second.ID, derived.ID, r.newID(), first.ID}, Page: page}, want...)
+		}
 	},
 	"shows the state": func(r *rig) {
 		for _, key := range []string{"", "k"} {
