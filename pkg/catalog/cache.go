@@ -88,10 +88,10 @@ func (c *cache[V]) put(key cacheKey, value V, read readStart) {
 	if read.changes == c.changes {
 		c.entries[key] = cached[V]{value, read}
 	}
-	if read.at.Sub(c.swept) > soleCacheLife {
+	if kept := max(c.life, soleCacheLife); read.at.Sub(c.swept) > kept {
 		c.swept = read.at
 		maps.DeleteFunc(c.entries, func(_ cacheKey, entry cached[V]) bool {
-			return read.at.Sub(entry.read.at) > soleCacheLife
+			return read.at.Sub(entry.read.at) > kept
 		})
 	}
 }

@@ -16,6 +16,10 @@ const SharedCacheLife = 250 * time.Millisecond
 // this only bounds memory.
 const soleCacheLife = time.Minute
 
+// resourceCacheLife replaces it for queues, topics, subscriptions and groups. The console goes through all
+// of them for one page, and decoding them is most of its time.
+const resourceCacheLife = model.Day
+
 // Catalog holds the tables that several packages read. A process has one for each store.
 type Catalog struct {
 	// Queues and Topics are scoped by account.
@@ -37,10 +41,10 @@ type Catalog struct {
 // New returns the catalog of a store.
 func New(s store.Store, now func() time.Time) *Catalog {
 	c := &Catalog{store: s, now: now}
-	c.Queues = NewTable[model.Queue](c, "queue")
-	c.Topics = NewTable[model.Topic](c, "topic")
-	c.Subscriptions = NewTable[model.Subscription](c, "subscription")
-	c.Groups = NewTable[model.Group](c, "group")
+	c.Queues = newResourceTable[model.Queue](c, "queue")
+	c.Topics = newResourceTable[model.Topic](c, "topic")
+	c.Subscriptions = newResourceTable[model.Subscription](c, "subscription")
+	c.Groups = newResourceTable[model.Group](c, "group")
 	c.Templates = NewTable[model.Template](c, "template")
 	c.Losses = NewTable[model.Loss](c, "loss")
 	c.secrets = NewTable[secret](c, "secret")

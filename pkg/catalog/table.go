@@ -24,12 +24,14 @@ type Expiring interface{ Expiry() time.Time }
 type Presetting interface{ Preset() }
 
 // Table holds JSON records of one type, by scope and name. Values from Get and All are shared with
-// other callers and must not be changed.
+// other callers and must not be changed, nor must any that the tables of resources list.
 type Table[T any] struct {
 	catalog *Catalog
 	kind    string
 	records *cache[versioned[T]]
 	scopes  *cache[[]*T]
+	// sharesLists says that List takes the records that have not changed from the cache, and puts the others there.
+	sharesLists bool
 }
 
 type versioned[T any] struct {
@@ -47,6 +49,15 @@ func NewTable[T any](c *Catalog, kind string) *Table[T] {
 	}
 }
 
+func newResourceTable[T any](c *Catalog, kind string) *Table[T] {
+	t := NewTable[T](c, kind)
+	t.sharesLists = true
+	if !c.Shared() {
+		t.records.life, t.scopes.life = resourceCacheLife, resourceCacheLife
+	}
+	return t
+}
+
 // Get returns a record, or nil. A record may come from the cache; its absence never does.
 func (t *Table[T]) Get(ctx context.Context, scope, name string) (*T, error) {
 	key := cacheKey{scope, name}
@@ -60,7 +71,14 @@ func (t *Table[T]) Get(ctx context.Context, scope, name string) (*T, error) {
 	if record == nil {
 		return nil, err
 	}
-	value := last.value
+	return t.remember(scope, record, read)
+}
+
+// remember caches a record that has been read, and decodes it unless the cache had that version.
+func (t *Table[T]) remember(scope string, record *store.Record, read readStart) (value *T, err error) {
+	key := cacheKey{scope, record.Name}
+	last, _ := t.records.get(key)
+	value = last.value
 	if record.Version != last.version {
 		if value, err = t.decode(record); err != nil {
 			return nil, err
@@ -131,6 +149,7 @@ func (t *Table[T]) List(ctx context.Context, scope string, page Page) (values []
 	if !storable(page.Prefix) {
 		return nil, "", nil
 	}
+	read := t.records.beginRead()
 	records, err := t.catalog.store.ListRecords(ctx, t.catalog.now(), t.space(scope), page.Prefix, page.After, page.Limit+1)
 	if err != nil {
 		return nil, "", err
@@ -141,7 +160,12 @@ func (t *Table[T]) List(ctx context.Context, scope string, page Page) (values []
 	}
 	values = make([]*T, len(records))
 	for i := range records {
-		if values[i], err = t.decode(&records[i]); err != nil {
+		if t.sharesLists {
+			values[i], err = t.remember(scope, &records[i], read)
+		} else {
+			values[i], err = t.decode(&records[i])
+		}
+		if err != nil {
 			return nil, "", err
 		}
 	}
