@@ -15,8 +15,15 @@ import (
 // JobTask is the kind of the tasks that Jobs.Resume handles.
 const JobTask = "job"
 
-// InlineBudget is how long a request works on its job before leaving the rest to the agenda.
+// InlineBudget is the longest that a request works on its job before leaving the rest to the agenda.
 const InlineBudget = time.Second
+
+// Where a step costs no round trip, a request stops after soleInlineBudget. It takes leastInlineSteps
+// even so, so that a small job is done by its answer on a busy server too.
+const (
+	soleInlineBudget = 50 * time.Millisecond
+	leastInlineSteps = 8
+)
 
 const pausedLife = 5 * time.Minute
 
@@ -92,10 +99,16 @@ func NewJobs(a *Agenda, c *catalog.Catalog) *Jobs {
 // kinds are registered before the first job runs.
 func (js *Jobs) Register(blank func() Work) { js.kinds[blank().Kind()] = blank }
 
+// InlineSpent reports whether a request that has taken some steps since it started should leave the rest.
+func (js *Jobs) InlineSpent(started time.Time, steps int) bool {
+	spent := time.Since(started)
+	return spent >= InlineBudget || spent >= soleInlineBudget && steps >= leastInlineSteps && !js.agenda.store.Shared()
+}
+
 // Start works on a job for a moment, so that a small one is done when its caller gets the answer.
 func (js *Jobs) Start(ctx context.Context, job *Job) (Progress, error) {
 	progress := Progress{Job: job.ID}
-	for started := time.Now(); time.Since(started) < InlineBudget; {
+	for started, steps := time.Now(), 0; !js.InlineSpent(started, steps); steps++ {
 		step, err := job.Work.Step(ctx, job)
 		if errors.Is(err, ErrStopped) {
 			step.Done = true

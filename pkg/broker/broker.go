@@ -121,6 +121,7 @@ func New(config Config) *Broker {
 		Lite: resource.NewLiteLives(records, now), Now: now, Log: log,
 	}
 	b.History = history.New(config.Store, records, b.dir.Lanes, now, log)
+	b.dir.SendersOwn = b.History.SendersOwn
 	b.Pusher = push.New(push.Config{
 		History: b.History,
 		Lanes:   b.dir.Lanes, Catalog: records, Agenda: b.Agenda, Now: now, Log: log, Metrics: metrics, Options: config.Push,

@@ -110,6 +110,16 @@ func (h *History) lookUp(ctx context.Context, account string, topic *model.Topic
 	return found, nil
 }
 
+// SendersOwn returns IDs with the stems of the messages to which a sender may have given this id. It looks
+// on the given topic or, if that is nil, on all of the account's.
+func (h *History) SendersOwn(ctx context.Context, account string, topic *model.Topic, id string) (keys []model.ID, err error) {
+	byTopic, err := h.lookUp(ctx, account, topic, id)
+	for _, some := range byTopic {
+		keys = append(keys, some...)
+	}
+	return keys, err
+}
+
 // hasName takes a message id in any letter case, and a deduplication id only as it was given.
 func (t *trail) hasName(name string) bool {
 	return t.deduplicationID == name || strings.EqualFold(t.messageID(), name)

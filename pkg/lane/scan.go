@@ -17,6 +17,12 @@ func (l *Lane) Scan(ctx context.Context, page store.Page, dueOnly bool) (entries
 	return l.visible(stored), next, nil
 }
 
+// ScanStems is Scan for the entries whose IDs have the Stem of one of ids. It is not for a shared store.
+func (l *Lane) ScanStems(ctx context.Context, page store.Page, ids []model.ID) (entries []Entry, next string, err error) {
+	stored, next, err := l.keeper.store.Scan(ctx, l.keeper.now(), store.Scan{Lane: l.ID, Stems: ids, Page: page})
+	return l.visible(stored), next, err
+}
+
 // Get returns the latest state of one entry, or nil.
 func (l *Lane) Get(ctx context.Context, ref store.Ref) (*Entry, error) {
 	stored, err := l.keeper.store.Get(ctx, l.keeper.now(), l.ID, ref)

@@ -46,6 +46,7 @@ type call struct {
 	broker *broker.Broker
 	w      http.ResponseWriter
 	query  url.Values
+	began  time.Time
 }
 
 // page is an answer: content to put in the layout, or else a redirect to Next.
@@ -112,7 +113,7 @@ func (d door) mux() *http.ServeMux {
 
 func (d door) handler(route route) http.HandlerFunc {
 	return func(w http.ResponseWriter, r *http.Request) {
-		c := &call{Request: r, host: d.Host, broker: d.Broker, w: w, query: r.URL.Query()}
+		c := &call{Request: r, host: d.Host, broker: d.Broker, w: w, query: r.URL.Query(), began: time.Now()}
 		answer, err := d.dispatch(c, route)
 		if err != nil {
 			answer = errorPage(c, c.explain(err))

@@ -39,7 +39,7 @@ func deleteForm(c *call) (*form, error) {
 
 // dependents lists what goes with a topic, or what relies on a queue.
 func dependents(c *call, ref model.Ref) (g.Node, error) {
-	query := inspect.Query{Limit: dependentsShown}
+	query := inspect.Query{Limit: dependentsShown, Began: c.began}
 	var lead string
 	switch ref.Kind {
 	case model.TopicKind:

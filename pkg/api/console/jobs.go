@@ -17,7 +17,7 @@ func jobsPage(c *call) (*page, error) {
 	jobs, next, err := c.broker.Jobs.List(c.Context(), c.who, broker.Page{After: c.query.Get("cursor"), Limit: listPageSize})
 	return &page{title: "Jobs", content: g.Group{
 		heading(h.H1(g.Text("Jobs")), button(c.URL.RequestURI(), "Refresh")),
-		orEmpty(len(jobs), next, c.say("No job is running. A replay or redrive that takes more than a second shows here."), jobsTable(c, jobs)),
+		orEmpty(len(jobs), next, c.say("No job is running. A replay or redrive of many messages shows here."), jobsTable(c, jobs)),
 		pager(c, next),
 	}}, err
 }

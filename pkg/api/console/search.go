@@ -79,7 +79,7 @@ func queuedMatches(places []model.Ref, id string) g.Node {
 // findNamed lists the resources and keys whose names hold the text.
 func findNamed(c *call, text string) (found g.Group, next string, err error) {
 	kinds, cursor := []model.Kind{model.TopicKind, model.QueueKind, model.SubscriptionKind, model.GroupKind}, c.query.Get("cursor")
-	standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{Kinds: kinds, Search: text, Cursor: cursor, Limit: listPageSize})
+	standings, next, err := c.broker.Inspector.List(c.Context(), c.who, inspect.Query{Kinds: kinds, Search: text, Cursor: cursor, Limit: listPageSize, Began: c.began})
 	for _, kind := range kinds {
 		if len(ofKind(kind, standings)) > 0 {
 			found = append(found, h.H2(g.Text(c.say(capital(kind)+"s"))), standingsTable(c, kind, standings, true))

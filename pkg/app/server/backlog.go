@@ -93,7 +93,7 @@ func (b *backlogs) count(ctx context.Context) error {
 		return err
 	}
 	for account := range accounts {
-		query := inspect.Query{Kinds: []model.Kind{model.QueueKind, model.SubscriptionKind, model.GroupKind}}
+		query := inspect.Query{Kinds: []model.Kind{model.QueueKind, model.SubscriptionKind, model.GroupKind}, Unhurried: true}
 		for more := true; more; more = query.Cursor != "" {
 			var standings []inspect.Standing
 			standings, query.Cursor, err = b.Broker.Inspector.List(ctx, model.Caller{Account: account, Role: model.Admin}, query)

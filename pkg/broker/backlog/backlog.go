@@ -62,7 +62,7 @@ func results(search *resource.Search, messages int, verdict func(*lane.Entry) er
 
 // find searches what ref names for the messages with the given ids.
 func (b *Backlogs) find(ctx context.Context, who model.Caller, src resource.Source, ids []string) (*resource.Search, error) {
-	search, err := resource.NewSearch(ids)
+	search, err := b.dir.NewSearch(ids)
 	if err != nil {
 		return nil, err
 	}

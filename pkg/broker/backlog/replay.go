@@ -113,9 +113,9 @@ func (b *Backlogs) ReplayMessages(ctx context.Context, who model.Caller, ref mod
 	if err != nil {
 		return Results{}, err
 	}
-	search, err := resource.NewSearch(ids)
+	search, err := b.dir.NewSearch(ids)
 	if err == nil {
-		err = search.InLog(ctx, b.dir.Lanes.LogOf(src.Topic))
+		err = search.InLog(ctx, &src)
 	}
 	if err != nil {
 		return Results{}, err

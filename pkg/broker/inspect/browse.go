@@ -53,7 +53,7 @@ func (in *Inspector) browse(ctx context.Context, v *resource.View, page MessageP
 
 // copies returns the entries of one message, as many as fit in an answer.
 func (in *Inspector) copies(ctx context.Context, v *resource.View, id string) (copies []model.Delivery, err error) {
-	search, err := resource.NewSearch([]string{id})
+	search, err := in.dir.NewSearch([]string{id})
 	if err != nil {
 		return nil, err
 	}

@@ -3,19 +3,10 @@ package inspect
 import (
 	"context"
 	"sync"
-	"time"
 
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
-	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
-)
-
-// A dead-letter queue is read to tell its sources apart: for tallyTime, and on a shared store, where
-// reads are billed, for sharedTallyPages at most.
-const (
-	tallyTime        = 2 * time.Second
-	sharedTallyPages = 10
 )
 
 var countPage = store.Page{Limit: model.MaxPage, MaxBytes: model.MaxBytesBack}
@@ -34,6 +25,8 @@ func (in *Inspector) Count(ctx context.Context, who model.Caller, ref model.Ref)
 type counter struct {
 	*Inspector
 	who model.Caller
+	// unhurried is Query.Unhurried.
+	unhurried bool
 	// tallies holds a func() (tally, error) for the lane of each dead-letter queue.
 	tallies sync.Map
 }
@@ -55,7 +48,7 @@ func (c *counter) count(ctx context.Context, src resource.Source) (model.Counts,
 	case v.Shared != nil:
 		shared, err := c.tallyOnce(ctx, v.Shared)
 		counts.Merge(shared.bySource[src.Meta.ID])
-		counts.Capped = counts.Capped || shared.capped
+		counts.Capped = counts.Capped || shared.next != ""
 		return counts, err
 	case src.Group != nil && src.Topic.LiteIdle > 0 && total > 0 && total <= model.MaxPage:
 		return c.countLive(ctx, &v, model.Counts{Expired: counts.Expired})
@@ -79,35 +72,4 @@ func (c *counter) countLive(ctx context.Context, v *resource.View, counts model.
 	}
 	counts.Capped = true
 	return counts, nil
-}
-
-// tally is a dead-letter queue's messages by the queue that each came from.
-type tally struct {
-	bySource map[model.ID]model.Counts
-	capped   bool
-}
-
-func (c *counter) tallyOnce(ctx context.Context, queue *lane.Lane) (tally, error) {
-	read, _ := c.tallies.LoadOrStore(queue.ID, sync.OnceValues(func() (tally, error) { return c.tally(ctx, queue) }))
-	return read.(func() (tally, error))()
-}
-
-func (c *counter) tally(ctx context.Context, queue *lane.Lane) (tally, error) {
-	t, page, started := tally{bySource: map[model.ID]model.Counts{}}, countPage, time.Now()
-	for pages := 1; ; pages++ {
-		entries, next, err := queue.Scan(ctx, page, false)
-		now := c.dir.Now()
-		for i := range entries {
-			if origin := entries[i].Message.Origin; origin != nil {
-				counts := t.bySource[origin.Source]
-				counts.Add(entries[i].Delivery(now).State, origin.At)
-				t.bySource[origin.Source] = counts
-			}
-		}
-		t.capped = next != "" && (time.Since(started) > tallyTime || pages == sharedTallyPages && c.dir.Catalog.Shared())
-		if err != nil || next == "" || t.capped {
-			return t, err
-		}
-		page.Cursor = next
-	}
 }

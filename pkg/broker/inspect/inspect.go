@@ -3,6 +3,8 @@
 package inspect
 
 import (
+	"sync"
+
 	"github.com/kurir-mq/kurir/pkg/broker/group"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/broker/room"
@@ -21,6 +23,8 @@ type Inspector struct {
 	groups  *group.Groups
 	pusher  *push.Pusher
 	history *history.History
+	// longTallies holds a *tally for the lane of each long dead-letter queue that was read lately.
+	longTallies sync.Map
 }
 
 // New returns an Inspector.

@@ -20,18 +20,20 @@ type budget struct {
 }
 
 var (
-	soleBudget = budget{counted: 20_000, lists: 20_000}
+	soleBudget = budget{counted: 50_000, lists: 100_000}
 	// Each read of a shared store is a billed round trip.
 	sharedBudget = budget{counted: 200, lists: 100}
 )
 
 const (
-	// topicsAtOnce is how many topics have their subscriptions or groups listed in parallel.
-	topicsAtOnce = 16
-	// countWorkers work in parallel, and start on no further resource after countingTime: in an outage
-	// many backlogs are deep, and slow to count.
-	countWorkers = 32
+	// So many topics have their subscriptions or groups listed together.
+	soleTopicsAtOnce, sharedTopicsAtOnce = 128, 16
+	// No further resource is counted after countingTime: in an outage many backlogs are deep, and slow to count.
 	countingTime = 3 * time.Second
+	// Past its first unhurriedResources, a page finds no more after findingTime, and counts no more after pageTime.
+	unhurriedResources = 2000
+	findingTime        = 110 * time.Millisecond
+	pageTime           = 150 * time.Millisecond
 	// afterAll sorts after every name.
 	afterAll = "~"
 )
@@ -52,6 +54,15 @@ type Query struct {
 	// WithBusy adds to a first page that cannot cover everything the subscriptions that have pushes
 	// waiting, since that is where trouble is. Later pages repeat them.
 	WithBusy bool
+	// Unhurried is for a caller that wants whole counts more than a quick answer.
+	Unhurried bool
+	// Began, unless zero, is when the caller began the answer that this page is a part of.
+	Began time.Time
+}
+
+// late reports whether a page that has dealt with so many resources has used up the given time.
+func (q *Query) late(resources int, limit time.Duration) bool {
+	return !q.Unhurried && resources >= unhurriedResources && time.Since(q.Began) > limit
 }
 
 // List returns a page of resources with their standing. A page has a bounded cost, so it may be
@@ -62,6 +73,7 @@ func (in *Inspector) List(ctx context.Context, who model.Caller, query Query) (s
 		query.Topic = cmp.Or(query.Topic, who.Topic)
 		query.Kinds = slices.DeleteFunc(slices.Clone(query.Kinds), func(kind model.Kind) bool { return kind != model.SubscriptionKind })
 	}
+	query.Began = cmp.Or(query.Began, time.Now())
 	w := walk{Inspector: in, who: who, query: query, left: soleBudget}
 	if in.dir.Catalog.Shared() {
 		w.left = sharedBudget
@@ -73,7 +85,9 @@ func (in *Inspector) List(ctx context.Context, who model.Caller, query Query) (s
 	if err := w.run(ctx); err != nil {
 		return nil, "", err
 	}
-	if standings, err = in.standings(ctx, who, w.found); err != nil {
+	c := in.newCounter(who)
+	c.unhurried = query.Unhurried
+	if standings, err = c.standings(ctx, w.found, &query); err != nil {
 		return nil, "", err
 	}
 	if len(standings) < len(w.found) {
@@ -83,17 +97,22 @@ func (in *Inspector) List(ctx context.Context, who model.Caller, query Query) (s
 		next = strings.Join([]string{string(w.at.Kind), w.at.Topic, w.at.Name}, "/")
 	}
 	if w.stopped && query.WithBusy && query.Cursor == "" {
-		busy, err := in.busyStandings(ctx, who, standings)
+		busy, err := c.busyStandings(ctx, standings)
 		return append(standings, busy...), next, err
 	}
 	return standings, next, nil
 }
 
 // busyStandings counts the caller's subscriptions that have pushes waiting and are not among known.
-func (in *Inspector) busyStandings(ctx context.Context, who model.Caller, known []Standing) ([]Standing, error) {
+func (c *counter) busyStandings(ctx context.Context, known []Standing) ([]Standing, error) {
+	in, who := c.Inspector, c.who
 	subs, err := in.pusher.Busy(ctx, sharedBudget.counted)
 	if err != nil {
 		return nil, err
+	}
+	listed := map[model.Ref]bool{}
+	for i := 0; i < len(known) && len(subs) > 0; i++ {
+		listed[known[i].Ref] = true
 	}
 	var sources []resource.Source
 	for _, sub := range subs {
@@ -101,7 +120,7 @@ func (in *Inspector) busyStandings(ctx context.Context, who model.Caller, known 
 			continue
 		}
 		ref := model.SubscriptionRef(sub.Topic, sub.Name)
-		if slices.ContainsFunc(known, func(s Standing) bool { return s.Ref == ref }) {
+		if listed[ref] {
 			continue
 		}
 		src, err := in.dir.Open(ctx, who, model.Inspect, ref)
@@ -111,15 +130,15 @@ func (in *Inspector) busyStandings(ctx context.Context, who model.Caller, known 
 			return nil, err
 		}
 	}
-	return in.standings(ctx, who, sources)
+	return c.standings(ctx, sources, &Query{Unhurried: true})
 }
 
-// standings counts the sources in order, as many as countingTime allows but at least one.
-func (in *Inspector) standings(ctx context.Context, who model.Caller, sources []resource.Source) ([]Standing, error) {
-	c, standings, started := in.newCounter(who), make([]Standing, len(sources)), time.Now()
+// standings counts the sources in order, as many as time allows but at least one.
+func (c *counter) standings(ctx context.Context, sources []resource.Source, query *Query) ([]Standing, error) {
+	standings, started := make([]Standing, len(sources)), time.Now()
 	var taken atomic.Int64
-	err := parallel.Each(min(len(sources), countWorkers), func(int) (err error) {
-		for inTime := true; inTime && err == nil; inTime = time.Since(started) < countingTime {
+	err := parallel.Each(min(len(sources), parallel.Limit), func(int) (err error) {
+		for inTime := true; inTime && err == nil; inTime = time.Since(started) < countingTime && !query.late(int(taken.Load()), pageTime) {
 			i := int(taken.Add(1)) - 1
 			if i >= len(sources) {
 				break

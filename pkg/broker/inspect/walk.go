@@ -3,6 +3,7 @@ package inspect
 import (
 	"cmp"
 	"context"
+	"runtime"
 	"slices"
 	"strings"
 
@@ -21,7 +22,9 @@ type walk struct {
 	// at is the last place that was passed.
 	at      model.Ref
 	stopped bool
-	found   []resource.Source
+	// passed counts the resources that were looked at, and the topics that were asked for them.
+	passed int
+	found  []resource.Source
 }
 
 func (w *walk) run(ctx context.Context) (err error) {
@@ -84,7 +87,7 @@ func eachPage[R any](
 
 // afford spends on lists, or stops the walk.
 func (w *walk) afford(lists int) bool {
-	w.stopped = w.stopped || w.left.lists <= 0
+	w.stopped = w.stopped || w.left.lists <= 0 || w.query.late(w.passed, findingTime)
 	w.left.lists -= lists
 	return !w.stopped
 }
@@ -107,13 +110,16 @@ func (w *walk) walkTopics(ctx context.Context) error {
 }
 
 func (w *walk) walkChildren(ctx context.Context, all []*model.Topic) error {
-	for topics := range slices.Chunk(all, topicsAtOnce) {
+	for topics := range slices.Chunk(all, w.topicsAtOnce()) {
 		if !w.afford(len(topics)) {
 			break
 		}
 		children := make([][]resource.Source, len(topics))
-		if err := parallel.Each(len(topics), func(i int) (err error) {
-			children[i], err = w.dir.Children(ctx, topics[i], w.at.Kind)
+		workers := min(w.atOnce(), len(topics))
+		if err := parallel.Each(workers, func(first int) (err error) {
+			for i := first; i < len(topics) && err == nil; i += workers {
+				children[i], err = w.dir.Children(ctx, topics[i], w.at.Kind)
+			}
 			return err
 		}); err != nil {
 			return err
@@ -125,11 +131,26 @@ func (w *walk) walkChildren(ctx context.Context, all []*model.Topic) error {
 				}
 			}
 			if !w.stopped {
-				w.at.Topic, w.at.Name = topic.Name, afterAll
+				w.at.Topic, w.at.Name, w.passed = topic.Name, afterAll, w.passed+1
 			}
 		}
 	}
 	return nil
+}
+
+func (w *walk) topicsAtOnce() int {
+	if w.dir.Catalog.Shared() {
+		return sharedTopicsAtOnce
+	}
+	return soleTopicsAtOnce
+}
+
+// atOnce is how many reads overlap. Those of the embedded store only compute.
+func (in *Inspector) atOnce() int {
+	if in.dir.Catalog.Shared() {
+		return parallel.Limit
+	}
+	return runtime.GOMAXPROCS(0)
 }
 
 // pass moves the walk past a resource, unless it belongs on a page that is full.
@@ -144,7 +165,7 @@ func (w *walk) pass(src resource.Source) {
 		}
 		w.found = append(w.found, src)
 	}
-	w.at = src.Ref
+	w.at, w.passed = src.Ref, w.passed+1
 }
 
 func (w *walk) matches(src *resource.Source) bool {

@@ -2,6 +2,7 @@ package resource
 
 import (
 	"context"
+	"math"
 	"slices"
 	"strings"
 	"time"
@@ -17,6 +18,10 @@ const (
 	searchTime = 15 * time.Second
 	// copyPages is how far that walk goes on for further copies once it has found one of each.
 	copyPages = 10
+	anyPages  = math.MaxInt
+	// idAge is how far from now the time in one of kurir's ids can be. Beyond it, 32 hex digits are
+	// taken for a sender's own id.
+	idAge = 2 * 365 * model.Day
 )
 
 // Search looks for messages by their ids, in any letter case.
@@ -25,12 +30,13 @@ type Search struct {
 	// Parts holds the entries that were found. A message that was replayed may have several.
 	Parts []Part
 
+	dir *Directory
 	// unfinished says that the search ran out of time.
 	unfinished bool
 }
 
 // NewSearch checks the ids, of which there are 1 to model.MaxBatch.
-func NewSearch(ids []string) (*Search, error) {
+func (d *Directory) NewSearch(ids []string) (*Search, error) {
 	if err := model.InRange("the number of message ids", len(ids), 1, model.MaxBatch); err != nil {
 		return nil, err
 	}
@@ -42,7 +48,7 @@ func NewSearch(ids []string) (*Search, error) {
 			return nil, err
 		}
 	}
-	return &Search{IDs: ids}, nil
+	return &Search{IDs: ids, dir: d}, nil
 }
 
 // Has reports whether the entry is a copy of the message with the given id.
@@ -65,17 +71,56 @@ func (s *Search) Found(id string) (*lane.Entry, error) {
 
 // InView searches a backlog or dead letters.
 func (s *Search) InView(ctx context.Context, v *View) error {
-	if err := s.AtEntries(ctx, v); err != nil {
+	if err := s.AtEntries(ctx, v); err != nil || v.sole && s.foundAll() {
 		return err
 	}
+	read := func(page store.Page) (Part, string, error) { return v.Read(ctx, page) }
 	minPages := copyPages
 	if v.sole {
 		minPages = 0
 	}
-	return s.walk(minPages, func(page store.Page) (Part, string, error) { return v.Read(ctx, page) })
+	if s.dir.Catalog.Shared() {
+		return s.walk(minPages, anyPages, read)
+	}
+	stems, whole, err := s.stems(ctx, v.Source)
+	if err != nil {
+		return err
+	}
+	narrowed := *v
+	narrowed.stems = stems
+	err = s.walk(anyPages, anyPages, func(page store.Page) (Part, string, error) { return narrowed.Read(ctx, page) })
+	switch {
+	case err != nil:
+		return err
+	case whole:
+		return s.walk(0, copyPages, read) // for an id of a sender's that only looks like one of kurir's
+	}
+	return s.walk(minPages, anyPages, read)
 }
 
-// AtEntries is the quick part of InView: one read for each id, where its message usually is.
+// stems returns IDs with the stems of the messages that are looked for. All copies of a message have the
+// stem of its id or, if its sender chose that, one that history knows. Unless whole is set, some id is a
+// sender's, who may also have used it while the topic kept no history.
+func (s *Search) stems(ctx context.Context, src *Source) (stems []model.ID, whole bool, err error) {
+	known := make([][]model.ID, len(s.IDs))
+	err = parallel.Each(len(s.IDs), func(i int) (err error) {
+		known[i], err = s.dir.SendersOwn(ctx, src.Meta.Account, src.Topic, s.IDs[i])
+		return err
+	})
+	stems, whole = []model.ID{}, true
+	now := s.dir.Now()
+	for i, id := range s.IDs {
+		parsed, unreadable := model.ParseID(id)
+		if unreadable == nil {
+			stems = append(stems, parsed)
+		}
+		stems = append(stems, known[i]...)
+		whole = whole && unreadable == nil && parsed.Time().Sub(now).Abs() < idAge
+	}
+	return stems, whole, err
+}
+
+// AtEntries is the first part of InView: one read for each id, where its message usually is.
 func (s *Search) AtEntries(ctx context.Context, v *View) error {
 	for _, from := range v.lanes() {
 		err := s.lookUp(from, func(id model.ID) ([]lane.Entry, error) {
@@ -96,19 +141,29 @@ func (s *Search) AtEntries(ctx context.Context, v *View) error {
 	return nil
 }
 
-// InLog searches a topic's log. The parts that it finds have no lane.
-func (s *Search) InLog(ctx context.Context, log *lane.Log) error {
-	err := s.lookUp(nil, func(id model.ID) ([]lane.Entry, error) {
-		e, err := log.Find(ctx, id.Time(), func(e *lane.Entry) bool { return e.ID == id })
-		if e == nil {
-			return nil, err
+// InLog searches the log of a subscription's or group's topic. The parts that it finds have no lane.
+func (s *Search) InLog(ctx context.Context, src *Source) error {
+	stems, whole, err := s.stems(ctx, src)
+	if err != nil {
+		return err
+	}
+	log, found := s.dir.Lanes.LogOf(src.Topic), make([][]lane.Entry, len(stems))
+	err = parallel.Each(len(stems), func(i int) error {
+		e, err := log.Find(ctx, stems[i].Time(), func(e *lane.Entry) bool { return e.ID.Stem() == stems[i].Stem() && s.wants(e) })
+		if e != nil {
+			found[i] = []lane.Entry{*e}
 		}
-		return []lane.Entry{*e}, nil
+		return err
 	})
 	if err != nil {
 		return err
 	}
-	return s.walk(0, func(page store.Page) (Part, string, error) {
+	s.add(Part{Entries: slices.Concat(found...)})
+	mostPages := anyPages
+	if whole {
+		mostPages = 1
+	}
+	return s.walk(0, mostPages, func(page store.Page) (Part, string, error) {
 		entries, next, err := log.Read(ctx, store.LogRead{From: model.Earliest, To: store.Never, Page: page})
 		return Part{Entries: entries}, next, err
 	})
@@ -130,9 +185,10 @@ func (s *Search) lookUp(from *lane.Lane, read func(model.ID) ([]lane.Entry, erro
 }
 
 // walk reads pages until every message is found and at least minPages are read, or there are no more.
-func (s *Search) walk(minPages int, read func(store.Page) (Part, string, error)) error {
+// It reads mostPages at most.
+func (s *Search) walk(minPages, mostPages int, read func(store.Page) (Part, string, error)) error {
 	page, started := searchPage, time.Now()
-	for pages := 0; pages < minPages || !s.foundAll(); pages++ {
+	for pages := 0; pages < mostPages && (pages < minPages || !s.foundAll()); pages++ {
 		if time.Since(started) > searchTime {
 			s.unfinished = true
 			break
@@ -164,10 +220,14 @@ func (s *Search) add(part Part) {
 		at, s.Parts = len(s.Parts), append(s.Parts, Part{Lane: part.Lane})
 	}
 	known := &s.Parts[at].Entries
-	for _, e := range part.Entries {
-		wanted := slices.ContainsFunc(s.IDs, func(id string) bool { return Has(&e, id) })
-		if wanted && !slices.ContainsFunc(*known, func(k lane.Entry) bool { return k.ID == e.ID }) {
-			*known = append(*known, e)
+	for i := range part.Entries {
+		e := &part.Entries[i]
+		if s.wants(e) && !slices.ContainsFunc(*known, func(k lane.Entry) bool { return k.ID == e.ID }) {
+			*known = append(*known, *e)
 		}
 	}
+}
+
+func (s *Search) wants(e *lane.Entry) bool {
+	return slices.ContainsFunc(s.IDs, func(id string) bool { return Has(e, id) })
 }

@@ -28,6 +28,8 @@ type Directory struct {
 	Log     *slog.Logger
 	// Watch sees that a backlog which is given messages is looked at for trouble.
 	Watch func(context.Context, *Source)
+	// SendersOwn is history.History.SendersOwn.
+	SendersOwn func(ctx context.Context, account string, topic *model.Topic, id string) ([]model.ID, error)
 }
 
 // Source is a queue, subscription or group as it stands. Topic is set for the last two.

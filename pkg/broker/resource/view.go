@@ -24,6 +24,8 @@ type View struct {
 	sole bool
 
 	lite *LiteLives
+	// stems, unless nil, leaves out the entries whose IDs have the stem of none of them.
+	stems []model.ID
 }
 
 // View opens the messages that ref names, as far as the caller can reach them.
@@ -63,7 +65,7 @@ func (v *View) Read(ctx context.Context, page store.Page) (part Part, next strin
 		return Part{Lane: v.Own}, "", nil
 	}
 	page.Cursor = within
-	entries, within, err := lanes[index].Scan(ctx, page, v.DueOnly)
+	entries, within, err := v.scan(ctx, lanes[index], page)
 	if err != nil {
 		return part, "", err
 	}
@@ -74,6 +76,13 @@ func (v *View) Read(ctx context.Context, page store.Page) (part Part, next strin
 	}
 	part, err = v.part(ctx, lanes[index], entries)
 	return part, next, err
+}
+
+func (v *View) scan(ctx context.Context, from *lane.Lane, page store.Page) ([]lane.Entry, string, error) {
+	if v.stems != nil {
+		return from.ScanStems(ctx, page, v.stems)
+	}
+	return from.Scan(ctx, page, v.DueOnly)
 }
 
 // Reads reports whether a lane is still part of the view, which it is not after a purge.

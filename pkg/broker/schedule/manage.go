@@ -9,7 +9,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/catalog"
 	"github.com/kurir-mq/kurir/pkg/cron"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/parallel"
 )
 
 // pageBytes ends a page of schedules, so that it fits in Lambda's answer however JSON escapes it.
@@ -111,18 +110,4 @@ func (s *Scheduler) dismiss(ctx context.Context, to resource.Destination, name s
 		return nil
 	}
 	return s.dir.Agenda.Dismiss(ctx, tickTaskOf(to, name, task))
-}
-
-func (s *Scheduler) forgetSchedules(ctx context.Context, to resource.Destination) error {
-	scope := to.Meta().ID.String()
-	for {
-		schedules, next, err := s.schedules.List(ctx, scope, catalog.Page{Limit: model.MaxBatch})
-		err = cmp.Or(err, parallel.Each(len(schedules), func(i int) error {
-			_, err := s.schedules.Delete(ctx, scope, schedules[i].Name)
-			return cmp.Or(err, s.dismiss(ctx, to, schedules[i].Name, schedules[i].Task))
-		}))
-		if err != nil || next == "" {
-			return err
-		}
-	}
 }

@@ -39,7 +39,9 @@ type Scheduler struct {
 
 // New returns a Scheduler. It does not touch the store.
 func New(dir *resource.Directory, send Send) *Scheduler {
-	return &Scheduler{dir: dir, send: send, schedules: catalog.NewTable[model.Schedule](dir.Catalog, "schedule")}
+	s := &Scheduler{dir: dir, send: send, schedules: catalog.NewTable[model.Schedule](dir.Catalog, "schedule")}
+	dir.Jobs.Register(func() agenda.Work { return &forgetting{scheduler: s} })
+	return s
 }
 
 // Handlers returns the handler of each kind of task that the Scheduler arms.
