@@ -32,7 +32,7 @@ var (
 			"subscription list busy", "subscription show busy/s", "subscription deliveries busy/s", "subscription attempts busy/s",
 			"group list busy", "group show busy/g", "key list k000", "key show {key}", "template list", "template show {code}",
 			"alerts list", "events", "job list", "transaction list busy", "trace busy {published}", "trace busy order-50",
-			"peek big --id {queued}", "export --prefix q0000", "apply -f ONE_QUEUE --dry-run",
+			"peek big --id {queued}", "export --prefix q0000",
 		})
 	changing = slices.Concat(
 		eachKind([]string{"big", "busy/s", "busy/g"}, "redrive @", "purge @ --yes", "purge @ --dead-letters --yes"),
@@ -46,19 +46,21 @@ var (
 			"schedule delete queue/big/{schedule} --yes",
 			"key create", "key update {key} --role consumer", "key delete {key} --yes",
 			"template create new --text x", "template update {code} --text y", "template delete {code} --yes",
-			"alerts add {receiver}/", "alerts remove alert", "alerts test", "apply -f ONE_QUEUE",
+			"alerts add {receiver}/", "alerts remove alert", "alerts test",
 			"send big x", "publish busy x", "receive big", "receive busy/g", "receive big -- true",
 			"held cancel queue/big {heldInQueue}", "transaction commit busy {half}", "transaction rollback busy {half}",
-			"replay busy/g --from earliest --yes", "retry busy/s", "job stop {job}", "tail busy --from earliest -n 1",
+			"replay busy/g --from earliest --yes", "retry busy/s", "job stop {job}",
 		})
-	// These go through every page of a list, or wait on purpose.
+	// These go through every page of a list or a whole log, or wait on purpose.
 	bulk = []string{
 		"queue list", "topic list", "subscription list", "group list", "key list", "schedule list", "export", "apply -f EXPORTED",
-		"import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
+		"apply -f ONE_QUEUE", "import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
 	}
-	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s"}
+	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s", "tail busy --from earliest -n 1"}
 	// untilReady are timed until they print the given text.
-	untilReady = map[string]string{"serve --listen 127.0.0.1:0 --data NEW_FILE": "ready", "listen --topic busy --address 127.0.0.1:0": "Listening"}
+	untilReady = map[string]string{
+		"serve --listen 127.0.0.1:0 --data NEW_FILE": "ready", "listen --topic busy --address 127.0.0.1:0": "Listening", "tail busy": "Following",
+	}
 )
 
 func cliOperations() (ops []operation) {

@@ -60,7 +60,7 @@ func serveAPI(b *testing.B, config app.Settings) (url string, stop func()) {
 	tables, err := app.DynamoDB(b.Context(), config)
 	require.NoError(b, err)
 	instance, err := app.New(b.Context(), app.Config{
-		Settings: config, Store: tables, Log: slog.New(slog.DiscardHandler), Metrics: metric.Discard{},
+		Settings: config, Store: tables, Log: slog.New(slog.DiscardHandler), Metrics: metric.Discard{}, Relayed: true,
 		PublicURL: func(context.Context) (string, error) { return url, nil },
 	})
 	require.NoError(b, err)

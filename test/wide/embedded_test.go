@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 	"slices"
@@ -15,7 +16,10 @@ import (
 	"github.com/prometheus/procfs"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/app/server"
+	"github.com/kurir-mq/kurir/pkg/metric"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store/embedded"
 	"github.com/kurir-mq/kurir/test/target"
 )
@@ -80,18 +84,32 @@ func filledFolder(b *testing.B, s size) (data string, known facts) {
 	if saved, err := os.ReadFile(factsFile); err == nil {
 		require.NoError(b, json.Unmarshal(saved, &known))
 		startReceiver(b, strings.TrimPrefix(known["receiver"], "http://"))
+		catchUp(b, data)
 		return data, known
 	}
 	require.NoError(b, os.RemoveAll(data))
 	known = fill(b, server.Config{Data: data, Settings: settings(b)}, s, startReceiver(b, "127.0.0.1:0"))
-	// Otherwise every start would replay the same write-ahead log.
-	reopened, err := embedded.Open(data, embedded.Options{})
-	require.NoError(b, err)
-	require.NoError(b, reopened.Close())
+	catchUp(b, data)
 	saved, err := json.Marshal(known)
 	require.NoError(b, err)
 	require.NoError(b, os.WriteFile(factsFile, saved, 0o600))
 	return data, known
+}
+
+// catchUp does the background work that is due, and then replays the write-ahead log. Otherwise each of
+// the servers would do both again.
+func catchUp(b *testing.B, data string) {
+	opened, err := embedded.Open(data, embedded.Options{})
+	require.NoError(b, err)
+	core, err := app.New(b.Context(), app.Config{Settings: settings(b), Store: opened, Log: slog.New(slog.DiscardHandler), Metrics: metric.Discard{}})
+	require.NoError(b, err)
+	require.NoError(b, core.Broker.Agenda.Reclaim(b.Context()))
+	core.Broker.Work(b.Context(), model.MaxBatch, time.Second)
+	core.Broker.Pusher.Close()
+	require.NoError(b, opened.Close())
+	opened, err = embedded.Open(data, embedded.Options{})
+	require.NoError(b, err)
+	require.NoError(b, opened.Close())
 }
 
 // copyStore replaces a store with a copy of another. Pebble never changes a table, so those are linked.

@@ -88,7 +88,7 @@ func fill(b *testing.B, config server.Config, s size, receiver string) facts {
 	defer func() { require.NoError(b, running.Close()) }()
 	f := filler{running.Broker, s, b, b.Context(), model.Caller{Account: target.Account, Role: model.Admin, Root: true}, facts{"receiver": receiver}}
 	started := time.Now()
-	for _, step := range []func(){f.queues, f.busyTopic, f.crowd, f.oneOfEach} {
+	for _, step := range []func(){f.busyTopic, f.queues, f.crowd, f.oneOfEach} {
 		step()
 		fmt.Printf("filling: %.0f s\n", time.Since(started).Seconds())
 	}
