@@ -41,10 +41,10 @@ type Catalog struct {
 // New returns the catalog of a store.
 func New(s store.Store, now func() time.Time) *Catalog {
 	c := &Catalog{store: s, now: now}
-	c.Queues = newResourceTable[model.Queue](c, "queue")
-	c.Topics = newResourceTable[model.Topic](c, "topic")
-	c.Subscriptions = newResourceTable[model.Subscription](c, "subscription")
-	c.Groups = newResourceTable[model.Group](c, "group")
+	c.Queues = NewTable[model.Queue](c, "queue").ofResources()
+	c.Topics = NewTable[model.Topic](c, "topic").ofResources()
+	c.Subscriptions = NewTable[model.Subscription](c, "subscription").ofResources()
+	c.Groups = NewTable[model.Group](c, "group").ofResources()
 	c.Templates = NewTable[model.Template](c, "template")
 	c.Losses = NewTable[model.Loss](c, "loss")
 	c.secrets = NewTable[secret](c, "secret")

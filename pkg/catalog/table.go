@@ -49,10 +49,10 @@ func NewTable[T any](c *Catalog, kind string) *Table[T] {
 	}
 }
 
-func newResourceTable[T any](c *Catalog, kind string) *Table[T] {
-	t := NewTable[T](c, kind)
+// ofResources suits a new table to records that are listed often, and live long.
+func (t *Table[T]) ofResources() *Table[T] {
 	t.sharesLists = true
-	if !c.Shared() {
+	if !t.catalog.Shared() {
 		t.records.life, t.scopes.life = resourceCacheLife, resourceCacheLife
 	}
 	return t
