@@ -1,11 +1,12 @@
 package broker
 
 import (
-	"cmp"
 	"context"
+	"slices"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
 )
@@ -26,8 +27,22 @@ type firstSend struct {
 
 func (f *firstSend) Expiry() time.Time { return f.Sent.Add(model.DeduplicationWindow) }
 
-// deduplicate makes each draft with a deduplication id the message that first had that id.
-func (b *Broker) deduplicate(ctx context.Context, to model.ID, batch []outgoing, now time.Time) error {
+// reroute gives a publish that stored nothing the recipients that it has now. No backfill can have
+// found it for those whose filters have changed since.
+func (f *firstSend) reroute(ctx context.Context, log *lane.Log, lanes []model.ID) error {
+	if log == nil || f.Held || slices.Equal(f.Lanes, lanes) {
+		return nil
+	}
+	never, err := log.NeverHad(ctx, f.Entry, model.Message{Sent: f.Sent, Due: f.Due, Expires: f.Expires})
+	if never {
+		f.Lanes = lanes
+	}
+	return err
+}
+
+// deduplicate makes each draft with a deduplication id the message that first had that id. Log is
+// nil for a queue.
+func (b *Broker) deduplicate(ctx context.Context, to model.ID, log *lane.Log, batch []outgoing, now time.Time) error {
 	var firsts []*outgoing
 next:
 	for i := range batch {
@@ -49,8 +64,12 @@ next:
 	return parallel.Each(len(firsts), func(i int) error {
 		out, m := firsts[i], &firsts[i].message
 		mine := &firstSend{out.id, m.ID, m.OrderKey, m.LiteTopic, m.Sent.UTC(), m.Due.UTC(), m.Expires.UTC(), out.lanes, out.held}
-		first, err := b.firstSends.Update(ctx, to.String()+"/"+out.draft.DeduplicationID, catalog.SoleRecord,
-			func(first *firstSend) (*firstSend, error) { return cmp.Or(first, mine), nil })
+		first, err := b.firstSends.Update(ctx, to.String()+"/"+out.draft.DeduplicationID, catalog.SoleRecord, func(first *firstSend) (*firstSend, error) {
+			if first == nil {
+				return mine, nil
+			}
+			return first, first.reroute(ctx, log, mine.Lanes)
+		})
 		if err != nil {
 			return err
 		}

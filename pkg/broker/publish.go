@@ -60,7 +60,7 @@ func (b *Broker) fanOut(ctx context.Context, topic *model.Topic, batch []outgoin
 			return err
 		}
 	}
-	if err := b.deduplicate(ctx, topic.ID, batch, now); err != nil {
+	if err := b.deduplicate(ctx, topic.ID, b.dir.Lanes.LogOf(topic), batch, now); err != nil {
 		return err
 	}
 	held, batch := b.hold(resource.Destination{Topic: topic}, batch)

@@ -74,7 +74,7 @@ func (b *Broker) enqueue(ctx context.Context, queue *model.Queue, batch []outgoi
 	for i := range batch {
 		batch[i].lanes = lanes
 	}
-	if err := b.deduplicate(ctx, queue.ID, batch, now); err != nil {
+	if err := b.deduplicate(ctx, queue.ID, nil, batch, now); err != nil {
 		return err
 	}
 	held, batch := b.hold(resource.Destination{Queue: queue}, batch)

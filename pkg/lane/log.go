@@ -68,6 +68,17 @@ func (g *Log) Find(ctx context.Context, at time.Time, wanted func(*Entry) bool) 
 	}
 }
 
+// NeverHad reports whether a message with the given times is absent, though it has neither expired
+// nor been cancelled.
+func (g *Log) NeverHad(ctx context.Context, id model.ID, message model.Message) (bool, error) {
+	e, err := g.Find(ctx, id.Time(), func(e *Entry) bool { return e.ID == id })
+	if e != nil || err != nil || !model.Earlier(message.Expires, message.Due.Add(g.retention.Length)).After(g.keeper.now()) {
+		return false, err
+	}
+	cancelled, err := g.cancelled(ctx, id, &message)
+	return err == nil && !cancelled, err
+}
+
 // NextOffset returns the offset that the key's next message would get.
 func (g *Log) NextOffset(ctx context.Context, key string) (int64, error) {
 	return g.keeper.store.NextOffset(ctx, g.keeper.now(), g.ID, key)
