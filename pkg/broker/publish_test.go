@@ -2,7 +2,9 @@ package broker_test
 
 import (
 	"fmt"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -11,8 +13,11 @@ import (
 	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/backlog"
+	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
+	"github.com/kurir-mq/kurir/pkg/history"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
+	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
 
 var patiently = broker.ReceiveOptions{Wait: 20 * time.Second}
@@ -84,6 +89,48 @@ func TestRepeatCompletesAPublishThatFailedHalfWay(t *testing.T) {
 			assert.Equal(t, want, bodies(w.take(model.GroupRef("news", name))), name)
 		}
 		assert.Equal(t, active, w.states(model.TopicRef("news")))
+	})
+}
+
+func TestRepeatOfAPublishThatStoredNothingGoesToThoseWhoWantItNow(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		wanting := func(tag string) func(*model.GroupSettings) {
+			return func(s *model.GroupSettings) { s.Filter = model.Filter{Type: model.TagFilter, Expression: tag} }
+		}
+		w.topic(nil)
+		w.group("team", wanting("other"))
+		w.group("former", wanting("paid"))
+		draft := with(once("a", "x"), func(d *model.Draft) { d.Tag = "paid" })
+		fail := func(hook func([]store.Item) error) {
+			w.store.onNextAppend(hook)
+			_, err := w.Publish(w.ctx, root, "news", []model.Draft{draft}, broker.AllOrNone)
+			require.ErrorIs(t, err, errStoreDown)
+		}
+		fail(func([]store.Item) error { return errStoreDown })
+		w.group("team", wanting("paid"))
+		w.group("former", wanting("other"))
+		w.group("late", nil)
+		time.Sleep(time.Minute)
+		fail(func(items []store.Item) error {
+			items[0].Targets = nil
+			require.NoError(t, w.store.Store.Append(w.ctx, time.Now(), items))
+			return errStoreDown
+		})
+		w.publish(draft)
+		for name, want := range map[string][]string{"team": {"a"}, "late": {"a"}, "former": nil} {
+			assert.Equal(t, want, bodies(w.take(model.GroupRef("news", name))), name)
+		}
+	})
+}
+
+func TestRepeatOfAPublishThatHasExpiredGetsNoNewRecipients(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.topic(func(s *model.TopicSettings) { s.Retention = time.Minute })
+		w.publish(once("a", "x"))
+		time.Sleep(2 * time.Minute)
+		w.group("team", nil)
+		w.publish(once("a", "x"))
+		assert.Empty(t, w.take(team))
 	})
 }
 
@@ -239,5 +286,35 @@ func TestTopicTakesAHundredSubscriptions(t *testing.T) {
 		_, _, err := w.PutSubscription(w.ctx, root, subscriptionTo("more", "https://example.com/"))
 		requireCode(t, model.LimitExceeded, err)
 		w.subscribe("s0", "https://example.com/changed")
+	})
+}
+
+func TestASubscriptionMadeAfterTheClockWentBackIsInNoEarlierStory(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var behind atomic.Int64
+		s := &hookedStore{Store: embeddedtest.New(t)}
+		w := &world{t: t, ctx: t.Context(), store: s, Broker: brokertest.New(t, func(c *broker.Config) {
+			c.Store, c.Now = s, func() time.Time { return time.Now().Add(-time.Duration(behind.Load())) }
+		})}
+		w.topic(nil)
+		w.queue("jobs", nil)
+		early := subscriptionTo("early", "")
+		early.Edit = func(s *model.SubscriptionSettings) {
+			s.Endpoint, s.Filter = queueEndpoint("jobs"), model.Filter{Type: model.TagFilter, Expression: "other"}
+		}
+		_, _, err := w.PutSubscription(w.ctx, root, early)
+		require.NoError(t, err)
+		id := w.publish(text("a"))[0].ID
+		behind.Store(int64(3 * time.Second))
+		w.subscribe("late", queueEndpoint("jobs"))
+		story, err := w.Inspector.Story(w.ctx, root, "news", id)
+		require.NoError(t, err)
+		require.Len(t, story.Deliveries, 1)
+		assert.Equal(t, "early", story.Deliveries[0].Subscription)
+
+		story, err = w.Inspector.Story(w.ctx, root, "news", w.publish(text("b"))[0].ID)
+		require.NoError(t, err)
+		require.Len(t, story.Deliveries, 2)
+		assert.Equal(t, []history.State{history.Filtered, history.Delivered}, []history.State{story.Deliveries[0].State, story.Deliveries[1].State})
 	})
 }

@@ -60,12 +60,7 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 		Parts: func(s *model.Subscription) (*model.Meta, *model.SubscriptionSettings) {
 			return &s.Meta, &s.SubscriptionSettings
 		},
-		Blank: func() (*model.Subscription, error) {
-			return &model.Subscription{
-				Meta: model.NewMeta(who.Account, request.Name, b.dir.Now()), Lanes: model.NewLanes(b.dir.Now()),
-				Topic: topic.Name, TopicID: topic.ID,
-			}, resource.CheckLimit(ctx, b.dir.Catalog.Subscriptions, model.SubscriptionKind, topic, model.MaxSubscriptions)
-		},
+		Blank: func() (*model.Subscription, error) { return b.blankSubscription(ctx, topic, request.Name) },
 		Check: func(s *model.Subscription, old *model.SubscriptionSettings) error {
 			if old != nil {
 				b.carryOver(s, old)
@@ -111,6 +106,19 @@ func (b *Broker) PutSubscription(ctx context.Context, who model.Caller, request 
 		shown.Secret = sub.Secret
 	}
 	return shown, created, nil
+}
+
+func (b *Broker) blankSubscription(ctx context.Context, topic *model.Topic, name string) (*model.Subscription, error) {
+	now := b.dir.Now()
+	sub := &model.Subscription{Meta: model.NewMeta(topic.Account, name, now), Lanes: model.NewLanes(now), Topic: topic.Name, TopicID: topic.ID}
+	others, err := resource.CheckLimit(ctx, b.dir.Catalog.Subscriptions, model.SubscriptionKind, topic, model.MaxSubscriptions)
+	// History tells by the order of IDs which subscriptions a message met, and a clock can go back.
+	for _, other := range others {
+		if other.ID.Compare(sub.ID) > 0 {
+			sub.ID = sub.ID.At(other.ID.Time().Add(time.Millisecond))
+		}
+	}
+	return sub, err
 }
 
 // carryOver keeps what an edit could not have known, because reads do not show it.

@@ -66,7 +66,9 @@ func route(subs []*model.Subscription, publish *Publish) *routing {
 		if !r.knew(sub.ID) {
 			r.newest = [stemSize]byte(sub.ID[:])
 		}
-		if !passed {
+	}
+	for _, sub := range subs {
+		if sub.Filter != (model.Filter{}) && r.knew(sub.ID) && !slices.Contains(publish.Lanes, sub.Lane) {
 			r.filtered = append(r.filtered, subjectOf(sub.ID))
 		}
 	}

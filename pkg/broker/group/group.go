@@ -60,9 +60,10 @@ func (gs *Groups) put(
 		Mode: mode, Defaults: model.DefaultGroupSettings(topic.Type), Edit: edit,
 		Parts: func(g *model.Group) (*model.Meta, *model.GroupSettings) { return &g.Meta, &g.GroupSettings },
 		Blank: func() (*model.Group, error) {
+			_, err := resource.CheckLimit(ctx, gs.dir.Catalog.Groups, model.GroupKind, topic, model.MaxGroups)
 			return &model.Group{
 				Meta: model.NewMeta(who.Account, name, gs.dir.Now()), Lanes: model.NewLanes(gs.dir.Now()), Topic: topic.Name, TopicID: topic.ID,
-			}, resource.CheckLimit(ctx, gs.dir.Catalog.Groups, model.GroupKind, topic, model.MaxGroups)
+			}, err
 		},
 		Check: func(g *model.Group, old *model.GroupSettings) (err error) {
 			if g.Filter, err = filter.Normalize(g.Filter); err != nil {

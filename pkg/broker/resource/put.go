@@ -155,11 +155,12 @@ func Remove[R any](
 	return nil
 }
 
-// CheckLimit refuses one more subscription or group for a topic that has its limit of them.
-func CheckLimit[R any](ctx context.Context, table *catalog.Table[R], kind model.Kind, topic *model.Topic, limit int) error {
+// CheckLimit refuses one more subscription or group for a topic that has its limit of them, and
+// otherwise returns those that it has.
+func CheckLimit[R any](ctx context.Context, table *catalog.Table[R], kind model.Kind, topic *model.Topic, limit int) ([]*R, error) {
 	existing, _, err := table.List(ctx, topic.ID.String(), catalog.Page{Limit: limit})
 	if len(existing) == limit {
-		return model.Errorf(model.LimitExceeded, "the topic %q already has %d %ss, which is the limit", topic.Name, limit, kind)
+		return nil, model.Errorf(model.LimitExceeded, "the topic %q already has %d %ss, which is the limit", topic.Name, limit, kind)
 	}
-	return err
+	return existing, err
 }

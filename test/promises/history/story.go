@@ -51,7 +51,11 @@ func (h History) CheckStories() (found []Violation) {
 			if said.State == "discarded" && m.has(Cancel, OK, Unknown) {
 				continue
 			}
-			if lie := said.lie(m.at[place], story.Ended); lie != "" {
+			lie := said.lie(m.at[place], story.Ended)
+			if story.Final && said.State == "unknown" && len(m.at[place]) == 0 && !m.has(Cancel, OK, Unknown) {
+				lie = "there was no push whose record could be lost"
+			}
+			if lie != "" {
 				found = append(found, m.violates(TrueStory, fmt.Sprintf("is %+v at %s, but %s", said, place, lie)))
 			}
 		}

@@ -24,6 +24,7 @@ func TestStoriesAreHeldToWhatTheEndpointSaw(t *testing.T) {
 		"a refusal taken for a delivery":  {[]event{push(2).refused()}, hook(delivered), history.TrueStory},
 		"an attempt told before its push": {[]event{push(2).refused(), push(30).refused()}, hook(history.Said{State: "retrying", Refused: 2}), history.TrueStory},
 		"a delivery without an attempt":   {[]event{push(2)}, hook(history.Said{State: "delivered"}), history.TrueStory},
+		"a lost record of no push":        {nil, hook(unknown), history.TrueStory},
 		"a purge that nobody made":        {[]event{push(2)}, hook(history.Said{State: "discarded"}), history.TrueStory},
 	} {
 		h := record(append(test.pushes, publish(1)))
