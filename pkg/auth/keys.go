@@ -6,6 +6,7 @@ import (
 	"context"
 	"crypto/rand"
 	"crypto/subtle"
+	"slices"
 	"strings"
 	"time"
 
@@ -191,6 +192,17 @@ func (k *Keys) list(ctx context.Context, who model.Caller, page catalog.Page) (k
 			return keys, "", nil
 		}
 	}
+}
+
+// Accounts returns, in order, the accounts that have a key. It is for kurir's own work, not for a caller.
+func (k *Keys) Accounts(ctx context.Context) ([]string, error) {
+	keys, err := k.stored.Every(ctx, "")
+	accounts := []string{k.root.Account}
+	for _, key := range keys {
+		accounts = append(accounts, key.Account)
+	}
+	slices.Sort(accounts)
+	return slices.Compact(accounts), err
 }
 
 // Revoke deletes a key. Once it returns, no instance accepts the key.

@@ -132,7 +132,7 @@ func New(config Config) *Broker {
 	b.Inspector = inspect.New(b.dir, b.rooms, b.Groups, b.Pusher, b.History)
 	b.Inspector.Disk = config.Disk
 	b.Events = event.New(event.Config{
-		Dir: b.dir, Inspector: b.Inspector, Metrics: metrics, RootAccount: config.Root.Account,
+		Dir: b.dir, Inspector: b.Inspector, Backlogs: b.Backlogs, Metrics: metrics, Accounts: b.Keys.Accounts, RootAccount: config.Root.Account,
 		PublicURL: b.Pusher.PublicURL, Publish: b.publishEvent, Alarm: config.Alarm,
 	})
 	b.dir.Watch, b.dir.Lanes.OnDeadLetters, b.Pusher.Observer = b.Events.WatchSource, b.Events.DeadLettered, b.Events

@@ -178,3 +178,28 @@ func TestARedriveThatPausesDoesNotReadItsDeadLettersAgain(t *testing.T) {
 		assert.Equal(t, int64(1), w.store.scans.Load()-before)
 	})
 }
+
+func TestAPurgeStopsAJobOfFormat1BeforeItsFirstStep(t *testing.T) {
+	for purged, want := range map[bool][]string{false: {"a"}, true: nil} {
+		simulate(t, func(t *testing.T, w *world) {
+			w.topic(nil)
+			w.group("team", nil)
+			sent := time.Now()
+			w.publish(text("a"))
+			w.drain(team, broker.ReceiveOptions{})
+			time.Sleep(time.Second)
+			group, err := w.Groups.Get(w.ctx, root, team.Topic, team.Name)
+			require.NoError(t, err)
+			id := model.NewID(time.Now())
+			require.NoError(t, w.Agenda.Arm(w.ctx, time.Now().Add(time.Minute), agenda.Task{ID: id, Kind: agenda.JobTask, Spec: map[string]any{
+				"id": id, "who": root, "ref": team, "resource": group.ID, "replay": backlog.Range{From: sent, To: time.Now()},
+			}}))
+			time.Sleep(time.Second)
+			if purged {
+				require.NoError(t, w.Backlogs.Purge(w.ctx, root, team))
+			}
+			time.Sleep(2 * time.Minute)
+			assert.Equal(t, want, bodies(w.take(team)))
+		})
+	}
+}

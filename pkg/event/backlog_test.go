@@ -129,6 +129,7 @@ func TestASendJustBeforeAWatchEndsIsNotMissed(t *testing.T) {
 
 func TestWatchingCostsLittleWhenBusyAndNothingWhenIdle(t *testing.T) {
 	onEachStore(t, func(t *testing.T, w *world) {
+		w.started()
 		w.queue("jobs", nil)
 		w.subscribe(hook, nil)
 		for range 60 {
@@ -179,6 +180,80 @@ func TestDeadLettersAreToldAtOnceAndThenEveryQuarterHourWithTheirCount(t *testin
 		assert.Equal(t, []int64{21, 2}, []int64{events[0].Count, events[1].Count})
 		kill(1)
 		w.expect(2*time.Second, "dead-letters.added jobs")
+	})
+}
+
+func TestALastAttemptThatLapsesIsADeadLetterWithoutAnotherReceive(t *testing.T) {
+	for name, c := range map[string]struct {
+		others int
+		wait   time.Duration
+		told   []string
+	}{
+		"alone":              {0, 17 * time.Minute, []string{"dead-letters.added jobs"}},
+		"in a large backlog": {600, 100 * time.Minute, []string{"backlog.old jobs", "backlog.expiring jobs", "dead-letters.added jobs"}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			onEachStore(t, func(t *testing.T, w *world) {
+				w.queue("jobs", func(s *model.QueueSettings) { s.MaxReceiveCount, s.Retention = 2, 2*time.Hour })
+				receive := func(n int, lease time.Duration) {
+					got, err := w.Receive(w.ctx, root, jobs, broker.ReceiveOptions{Max: n, Visibility: lease})
+					require.NoError(t, err)
+					require.Len(t, got, n)
+				}
+				w.send("jobs", "abandoned")
+				receive(1, time.Second)
+				time.Sleep(2 * time.Second)
+				receive(1, time.Minute)
+				for range c.others / model.MaxBatch {
+					w.send("jobs", many(model.MaxBatch)...)
+				}
+				if c.others > 0 {
+					receive(1, time.Minute) // it has an attempt left
+				}
+				w.restart()
+				assert.ElementsMatch(t, c.told, w.toldAfter(c.wait))
+				s := w.standing(jobs)
+				assert.Equal(t, []int64{int64(c.others), 1}, []int64{s.Backlog.Total(), s.Dead.Total()})
+			})
+		})
+	}
+}
+
+func TestDeadLettersAreToldOfBeforeTheyLeaveTheirBacklog(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.queue("jobs", func(s *model.QueueSettings) { s.MaxReceiveCount = 1 })
+		w.send("jobs", "m")
+		w.store.dieAtDelete.Store(true)
+		w.drain(jobs, false)
+		w.restart()
+		w.expect(time.Hour, "dead-letters.added jobs")
+	})
+}
+
+func TestBacklogsThatNoWatchCoversAreFoundOnce(t *testing.T) {
+	onEachStore(t, func(t *testing.T, w *world) {
+		other := model.Caller{KeyID: "other", Account: "42", Role: model.Admin}
+		_, err := w.Keys.Put(w.ctx, root, other)
+		require.NoError(t, err)
+		for _, who := range []model.Caller{root, other} {
+			for i := range 250 {
+				_, _, err := w.PutQueue(w.ctx, who, numbered("q", i), broker.Create, nil)
+				require.NoError(t, err)
+			}
+			w.store.failAt.Store(1) // as in a release that kept no watches
+			_, err = w.Send(w.ctx, who, numbered("q", 249), drafts(many(1)), broker.AllOrNone)
+			require.NoError(t, err)
+		}
+		w.restart()
+		w.expect(time.Hour)
+		w.Events.Start(w.ctx)
+		w.expect(7*time.Minute, "backlog.old q0249")
+		assert.Len(t, w.recent(other), 1)
+		w.restart()
+		counts := w.store.counts.Load()
+		w.Events.Start(w.ctx)
+		w.expect(time.Second)
+		assert.Equal(t, counts, w.store.counts.Load())
 	})
 }
 

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
+	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/broker/resource"
 	"github.com/kurir-mq/kurir/pkg/catalog"
@@ -33,7 +34,10 @@ var task = agenda.Task{ID: model.ID{15: 2}, Kind: TaskKind}
 type Config struct {
 	Dir       *resource.Directory
 	Inspector *inspect.Inspector
+	Backlogs  *backlog.Backlogs
 	Metrics   metric.Recorder
+	// Accounts returns them all, in order.
+	Accounts func(context.Context) ([]string, error)
 	// RootAccount hears of the server's own trouble.
 	RootAccount string
 	PublicURL   func(context.Context) (string, error)

@@ -48,6 +48,16 @@ type spy struct {
 	// applied, that write takes effect all the same.
 	failAt  atomic.Int64
 	applied bool
+	// dieAtDelete makes the next delete of an entry take effect, and its caller get no further.
+	dieAtDelete atomic.Bool
+}
+
+func (s *spy) Swap(ctx context.Context, now time.Time, lane model.ID, changes []store.Change) ([]bool, error) {
+	applied, err := s.Store.Swap(ctx, now, lane, changes)
+	if len(changes) > 0 && changes[0].Delete && s.dieAtDelete.Swap(false) {
+		return nil, errors.New("the process has died")
+	}
+	return applied, err
 }
 
 func (s *spy) Shared() bool { return s.shared }
@@ -149,6 +159,14 @@ func newWorld(t *testing.T, s store.Store, instances int, options ...func(*broke
 	t.Cleanup(w.stop)
 	w.subscribe(model.SubscriptionRef(model.EventsTopic, "mail"), func(s *model.SubscriptionSettings) { s.Endpoint = "mailto:ops@example.com" })
 	return w
+}
+
+// started lets the walk through existing backlogs pass, as it has on a server that has been started.
+func (w *world) started() {
+	w.Events.Start(w.ctx)
+	time.Sleep(time.Minute)
+	w.store.counts.Store(0)
+	w.store.watchCalls.Store(0)
 }
 
 func (w *world) stop() {

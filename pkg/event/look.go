@@ -14,7 +14,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/metric"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 const (
@@ -22,10 +21,13 @@ const (
 	stepTimeout = 30 * time.Second
 	// failurePause is the wait after a step has failed.
 	failurePause = time.Minute
+	// smallBacklog is how many due messages are worth reading at each look at a backlog that is behind.
+	smallBacklog = 100
 )
 
 // Work is the Handler of TaskKind. It attends to the watches that are due, and tells what is untold.
-func (e *Events) Work(ctx context.Context, _ *agenda.Turn) (agenda.Outcome, error) {
+func (e *Events) Work(ctx context.Context, turn *agenda.Turn) (agenda.Outcome, error) {
+	progress, next := e.watchExisting(ctx, turn.Progress())
 	watches, err := e.watches.Every(ctx, "")
 	if err != nil {
 		return agenda.Outcome{}, err
@@ -37,7 +39,7 @@ func (e *Events) Work(ctx context.Context, _ *agenda.Turn) (agenda.Outcome, erro
 		return nil
 	})
 	// An event that is still pending may be raised again, so it is not told yet.
-	next, pending := store.Never, map[model.ID]bool{}
+	pending := map[model.ID]bool{}
 	for _, w := range watches {
 		if w == nil {
 			continue
@@ -53,7 +55,7 @@ func (e *Events) Work(ctx context.Context, _ *agenda.Turn) (agenda.Outcome, erro
 	if err != nil {
 		due = e.postpone(ctx, err)
 	}
-	return agenda.Outcome{Next: model.Earlier(next, due), Unhurried: true}, nil
+	return agenda.Outcome{Next: model.Earlier(next, due), Unhurried: true, Progress: progress}, nil
 }
 
 // postpone returns when a step that has failed is tried again. It does not hold up the others.
@@ -102,7 +104,7 @@ func (e *Events) decide(ctx context.Context, read *watch) (*watch, error) {
 		f.src = &src
 	}
 	if err == nil && f.looked {
-		f.standing, err = e.config.Inspector.BacklogStanding(ctx, src)
+		f.standing, err = e.look(ctx, read, &src)
 	}
 	if err != nil && !model.IsMissing(err) {
 		return nil, err
@@ -127,6 +129,28 @@ func (e *Events) decide(ctx context.Context, read *watch) (*watch, error) {
 		err = put(ctx, e.dir.Catalog.Losses, src.Meta.ID.String(), catalog.SoleRecord, loss)
 	}
 	return w, err
+}
+
+// look counts a backlog. If that is behind, its consumers may be gone, and have left messages on their
+// last attempt. Finding those means reading the backlog, so a large one is read only as it begins to expire.
+func (e *Events) look(ctx context.Context, w *watch, src *resource.Source) (*inspect.Standing, error) {
+	s, err := e.config.Inspector.BacklogStanding(ctx, *src)
+	if err != nil || src.Backlog.MaxAttempts == 0 || s.Backlog.Active == 0 {
+		return s, err
+	}
+	expiring := s.Has(inspect.BacklogExpiring)
+	smallAndBehind := s.Backlog.Active <= smallBacklog && (expiring || s.Has(inspect.OldBacklog))
+	if beginsToExpire := expiring && !w.in(model.BacklogExpiring); !smallAndBehind && !beginsToExpire {
+		return s, nil
+	}
+	progress, err := e.config.Backlogs.DeadLetterExhausted(ctx, src)
+	if err != nil {
+		e.dir.Log.WarnContext(ctx, "dead letters were not moved, and wait for a later claim", "account", w.Account, "resource", w.Ref.Path(), "error", err)
+	}
+	if progress.Messages == 0 {
+		return s, nil
+	}
+	return e.config.Inspector.BacklogStanding(ctx, *src)
 }
 
 // open returns what a watch is on. A topic has one only for the dead letters among its held messages.

@@ -14,6 +14,7 @@ import (
 
 func TestAnOutageIsOneFailingAndOneRecoveredEvent(t *testing.T) {
 	onEachStore(t, func(t *testing.T, w *world) {
+		w.started()
 		w.subscribe(hook, nil)
 		w.answers(http.StatusServiceUnavailable)
 		w.publish("shop", many(40)...)

@@ -27,6 +27,9 @@ func (e *Events) newEvent(ctx context.Context, account string, kind model.EventT
 	if ref.Name != "" {
 		about, page = fmt.Sprintf("The %s %s %s", ref.Kind, ref.Path(), about), ref.ConsolePage()
 	}
+	if ref.Kind == model.TopicKind {
+		page += "/transactions" // its only dead letters are there
+	}
 	return model.Event{
 		ID: model.NewID(now), Type: kind, At: now.UTC(), Account: account, Resource: ref, Cause: cause,
 		URL: e.link(ctx, page), Text: about + ": " + inert(strings.TrimRight(cause, ".")) + ".",

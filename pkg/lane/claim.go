@@ -127,6 +127,23 @@ func (l *Lane) Apply(ctx context.Context, changes []store.Change) ([]bool, error
 	return l.keeper.store.Swap(ctx, l.keeper.now(), l.ID, changes)
 }
 
+// restate edits the entries' states, and returns those that had not changed hands since they were read.
+func (l *Lane) restate(ctx context.Context, entries []Entry, edit func(*Entry)) (changed []Entry, err error) {
+	changes := make([]store.Change, len(entries))
+	for i, e := range entries {
+		edit(&e)
+		changes[i] = store.Change{Ref: e.Ref, Token: entries[i].Token, State: e.State}
+	}
+	applied, err := l.Apply(ctx, changes)
+	for i, ok := range applied {
+		if ok && err == nil {
+			changed = append(changed, entries[i])
+			changed[len(changed)-1].State = changes[i].State
+		}
+	}
+	return changed, err
+}
+
 // Wait is store.Lanes.Wait for a part of the lane.
 func (l *Lane) Wait(ctx context.Context, from Selection, timeout, idle time.Duration) (bool, error) {
 	return l.keeper.store.Wait(ctx, l.keeper.now(), l.selection(from), timeout, idle)

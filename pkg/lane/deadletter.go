@@ -71,22 +71,43 @@ func (l *Lane) DeadLetter(ctx context.Context, letters []Letter) error {
 	if err := l.keepOffsets(ctx, entries, now.Add(model.DeadLetterRetention)); err != nil {
 		return err
 	}
-	if err := l.carry(ctx, entries, items); err != nil {
+	if err := l.keeper.putMoved(ctx, items); err != nil {
+		return err
+	}
+	batch := DeadLetters{Account: l.owner.Account, From: l.ref(), Count: len(letters), Reason: letters[0].Reason}
+	if queue != nil {
+		batch.Queue = l.DeadLetterQueue
+	}
+	l.keeper.tellOfDead(ctx, batch)
+	if _, err := l.Delete(ctx, entries); err != nil {
 		return err
 	}
 	l.report(ctx, Died, now, len(letters), func(i int) Move { return Move{entries[i].ID, &entries[i].Message, letters[i].Reason} })
 	l.keeper.metrics.Add(l.owner.Account, metric.DeadLettered, len(letters))
-	if l.keeper.OnDeadLetters != nil {
-		batch := DeadLetters{Account: l.owner.Account, From: l.ref(), Count: len(letters), Reason: letters[0].Reason}
-		if queue != nil {
-			batch.Queue = l.DeadLetterQueue
-		}
-		l.keeper.OnDeadLetters(ctx, batch)
-	}
 	if l.Pushed {
 		l.keeper.log.WarnContext(ctx, "pushes became dead letters", l.logAttr(), "count", len(letters), "reason", letters[0].Reason)
 	}
 	return nil
+}
+
+// DeadLetterExhausted does for a page of a backlog what a claim would: it makes dead letters of the
+// messages whose last attempt has lapsed. It returns how many, and the cursor of the next page.
+func (l *Lane) DeadLetterExhausted(ctx context.Context, page store.Page) (n int, next string, err error) {
+	due, next, err := l.Scan(ctx, page, true)
+	if err != nil {
+		return 0, "", err
+	}
+	exhausted, _ := Split(due, func(e *Entry) bool { return l.MaxAttempts > 0 && e.Attempts >= l.MaxAttempts })
+	now := l.keeper.now()
+	leased, err := l.restate(ctx, exhausted, func(e *Entry) { e.State = Leased(e.State, now, moveLease) })
+	if err != nil {
+		return 0, "", err
+	}
+	letters := make([]Letter, len(leased))
+	for i := range leased {
+		letters[i] = Letter{Entry: &leased[i], Reason: l.exhaustedReason()}
+	}
+	return len(letters), next, l.DeadLetter(ctx, letters)
 }
 
 // deadItem returns the item that stores a dead letter. Dead letters form no lines, so that each can

@@ -166,23 +166,6 @@ func (h Held) GiveUp(ctx context.Context, entries []Entry, reason string) error 
 	return err
 }
 
-// restate edits the entries' states, and returns those that had not changed hands since they were read.
-func (h Held) restate(ctx context.Context, entries []Entry, edit func(*Entry)) (changed []Entry, err error) {
-	changes := make([]store.Change, len(entries))
-	for i, e := range entries {
-		edit(&e)
-		changes[i] = store.Change{Ref: e.Ref, Token: entries[i].Token, State: e.State}
-	}
-	applied, err := h.Apply(ctx, changes)
-	for i, ok := range applied {
-		if ok && err == nil {
-			changed = append(changed, entries[i])
-			changed[len(changed)-1].State = changes[i].State
-		}
-	}
-	return changed, err
-}
-
 // NextPending returns when the first entry that is not set aside is due, or store.Never.
 func (h Held) NextPending(ctx context.Context) (time.Time, error) {
 	return h.NextDue(ctx, Selection{Priority: pendingPriority})

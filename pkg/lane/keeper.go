@@ -23,7 +23,8 @@ const receiptSecret = "receipts"
 
 // Keeper opens the lanes and logs of a store. A process has one for each store.
 type Keeper struct {
-	// OnDeadLetters, unless nil, is told of dead letters once they are stored. It is set before use.
+	// OnDeadLetters, unless nil, is told of dead letters before they leave their backlog, so a crash
+	// may have it told twice but not never. It is set before use.
 	OnDeadLetters func(context.Context, DeadLetters)
 
 	store   store.Store

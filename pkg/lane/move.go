@@ -41,7 +41,10 @@ func (l *Lane) Move(ctx context.Context, entries []Entry, to *Lane) ([]Entry, er
 	}
 	err = to.keepOffsets(ctx, moved, to.renewedUntil(now))
 	if err == nil {
-		err = l.carry(ctx, moved, items)
+		err = l.keeper.putMoved(ctx, items)
+	}
+	if err == nil {
+		_, err = l.Delete(ctx, moved)
 	}
 	if err != nil {
 		return nil, errors.Join(err, l.restore(context.WithoutCancel(ctx), moved))
@@ -91,16 +94,12 @@ func (l *Lane) Copied(e *Entry) store.Item {
 	}
 }
 
-// carry stores items and then deletes the entries that they were made from.
-func (l *Lane) carry(ctx context.Context, entries []Entry, items []store.Item) error {
+// putMoved stores items that were made from entries, which are to be deleted next.
+func (k *Keeper) putMoved(ctx context.Context, items []store.Item) error {
 	for i := range items {
 		items[i].Drains = true
 	}
-	if err := l.keeper.PutOnce(ctx, items); err != nil {
-		return err
-	}
-	_, err := l.Delete(ctx, entries)
-	return err
+	return k.PutOnce(ctx, items)
 }
 
 // keepOffsets stops a topic from numbering the entries' keys from 0 again while copies with the old

@@ -104,6 +104,7 @@ func (s *Server) start(ctx context.Context) (err error) {
 	if err := s.Broker.Agenda.Reclaim(ctx); err != nil {
 		return err
 	}
+	s.Broker.Events.Start(ctx)
 	s.work()
 	s.OwnRoutes = []app.Route{
 		{Path: metricsPath, Handler: s.RootOnly(metrics)},

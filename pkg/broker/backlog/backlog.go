@@ -35,6 +35,7 @@ func New(dir *resource.Directory, h *history.History, pusher *push.Pusher) *Back
 	dir.Jobs.Register(func() agenda.Work { return &redrive{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retry{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &retention{dir: dir} })
+	dir.Jobs.Register(func() agenda.Work { return &exhausted{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &discard{dir: dir} })
 	dir.Jobs.Register(func() agenda.Work { return &historyRetention{dir: dir, history: h} })
 	return &Backlogs{dir, h, pusher}
@@ -82,5 +83,12 @@ func (b *Backlogs) openToFeed(ctx context.Context, who model.Caller, ref model.R
 	return src, err
 }
 
-// bindFed lets a purge stop a job of format 1, which does not say what backlog it feeds.
-func bindFed(job *agenda.Job, src *resource.Source) { job.Feeds = src.Backlog.ID }
+// bindFed lets a purge stop a job of format 1, which does not say what backlog it feeds. A backlog
+// that is younger than such a job has been purged since.
+func bindFed(job *agenda.Job, src *resource.Source) error {
+	if job.Feeds.IsZero() && src.Backlog.ID.Time().After(job.ID.Time()) {
+		return agenda.ErrStopped
+	}
+	job.Feeds = src.Backlog.ID
+	return nil
+}

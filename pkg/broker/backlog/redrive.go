@@ -92,11 +92,11 @@ func (r *redrive) Title() string {
 
 func (r *redrive) Step(ctx context.Context, job *agenda.Job) (step agenda.Step, err error) {
 	src, err := r.dir.OpenFor(ctx, job)
+	if err == nil && !r.Discard {
+		err = bindFed(job, &src)
+	}
 	if err != nil {
 		return step, err
-	}
-	if !r.Discard {
-		bindFed(job, &src)
 	}
 	v, err := r.dir.ViewOf(ctx, job.Who, model.Manage, src)
 	if err != nil {

@@ -157,10 +157,12 @@ func (*replay) Title() string { return "replay" }
 
 func (r *replay) Step(ctx context.Context, job *agenda.Job) (agenda.Step, error) {
 	src, err := r.dir.OpenFor(ctx, job)
+	if err == nil {
+		err = bindFed(job, &src)
+	}
 	if err != nil {
 		return agenda.Step{}, err
 	}
-	bindFed(job, &src)
 	wanted, next, err := r.read(ctx, r.dir, &src, job.Cursor)
 	if err != nil {
 		return agenda.Step{}, err
