@@ -220,7 +220,7 @@ func TestALastAttemptThatLapsesIsADeadLetterWithoutAnotherReceive(t *testing.T) 
 }
 
 func TestDeadLettersAreToldOfBeforeTheyLeaveTheirBacklog(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.queue("jobs", func(s *model.QueueSettings) { s.MaxReceiveCount = 1 })
 		w.send("jobs", "m")
 		w.store.dieAtDelete.Store(true)

@@ -52,12 +52,13 @@ var withRocketMQ = target.Flags("--rocketmq-listen=127.0.0.1:0")
 // prepare leaves a transaction open on a topic, and returns its receipt.
 func (s *stage) prepare(topic, body string) string {
 	producer, err := rocketmqtest.Dial(s.tg.Fact("rocketmq"), rocketmqtest.Identity{KeyID: s.tg.KeyID, Secret: s.tg.Secret})
-	if !assert.NoError(s.t, err) {
+	if err != nil {
+		s.t.Error(err) // stages are furnished in goroutines of their own
 		return ""
 	}
 	defer producer.Conn.Close()
 	receipt, err := producer.Prepare(s.t.Context(), rocketmqtest.Message(topic, []byte(body)))
-	assert.NoError(s.t, err)
+	assert.NotEmpty(s.t, receipt, "%v", err)
 	return receipt
 }
 
