@@ -1,9 +1,9 @@
 package transport
 
 import (
-	"bytes"
 	"context"
 	"crypto/tls"
+	"errors"
 	"io"
 	"net"
 	"net/http"
@@ -64,27 +64,18 @@ func (c *Client) Post(ctx context.Context, timeout time.Duration, to *url.URL, h
 	defer cancel()
 	deadline, _ := ctx.Deadline()
 	ctx = context.WithValue(ctx, deadlineKey{}, deadline)
-	if _, set := header["Idempotency-Key"]; !set {
-		// Not sent: it lets net/http try again when a kept connection turns out to be closed.
-		header["Idempotency-Key"] = nil
-	}
 	if to.User != nil {
 		password, _ := to.User.Password()
 		(&http.Request{Header: header}).SetBasicAuth(to.User.Username(), password)
 	}
-	request := http.Request{
-		Method: http.MethodPost, URL: to, Header: header, ContentLength: int64(len(body)),
-		GetBody: func() (io.ReadCloser, error) {
-			if len(body) == 0 {
-				return http.NoBody, nil
-			}
-			return io.NopCloser(bytes.NewReader(body)), nil
-		},
-	}
-	request.Body, _ = request.GetBody()
+	request := http.Request{Method: http.MethodPost, URL: to, Header: header}
+	setBody(&request, body)
 	response, err := c.transport.RoundTrip(request.WithContext(ctx))
 	if err != nil {
 		failure := AsFailure(err)
+		if errors.Is(err, io.EOF) {
+			failure.Reason = "the endpoint closed the connection without an answer"
+		}
 		if failure.Local {
 			c.Close() // idle connections hold sockets too
 		}
