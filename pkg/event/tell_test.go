@@ -114,7 +114,7 @@ func TestAnEventsBodyIsTheDocumentOfTheAPIAndItsTextIsInert(t *testing.T) {
 		w.subscribe(hook, func(s *model.SubscriptionSettings) { s.Endpoint = "http://user:hunter2@hook.test/in?token=hunter2" })
 		w.answersWith(func(out http.ResponseWriter, _, _ string) {
 			conn, _, _ := http.NewResponseController(out).Hijack()
-			_, _ = conn.Write([]byte("<!channel>\r\n\r\n"))
+			_, _ = conn.Write([]byte("<!channel>,@here,[a](b)\r\n\r\n"))
 			_ = conn.Close()
 		})
 		w.publish("shop", "m")
@@ -124,7 +124,7 @@ func TestAnEventsBodyIsTheDocumentOfTheAPIAndItsTextIsInert(t *testing.T) {
 		got := decode[wire.Event](t, bodies[0])
 		assert.Equal(t, translate.Event(w.recent(root)[0]), got)
 		assert.Equal(t, wire.Resource{Kind: "subscription", Topic: "shop", Name: "hook"}, got.Resource)
-		assert.NotContains(t, got.Text, "<")
+		assert.Contains(t, got.Text, "‹!channel›,＠here,[a] (b)")
 		assert.NotContains(t, bodies[0]+w.logs.String(), "hunter2")
 	})
 }

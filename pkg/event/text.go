@@ -3,6 +3,7 @@ package event
 import (
 	"context"
 	"fmt"
+	"regexp"
 	"strings"
 	"unicode"
 
@@ -65,8 +66,12 @@ func (e *Events) link(ctx context.Context, page string) string {
 	return base + page
 }
 
-// inert keeps an endpoint's words on one line, and from becoming a link or a mention in a chat.
+// mention matches the @ that calls people in a chat, and not that of a mail address.
+var mention = regexp.MustCompile(`\B@`)
+
+// inert keeps an endpoint's words on one line, and from becoming a mention or a disguised link in a chat.
 func inert(text string) string {
+	text = strings.ReplaceAll(mention.ReplaceAllString(text, "＠"), "](", "] (")
 	return strings.Map(func(r rune) rune {
 		switch {
 		case unicode.IsControl(r):

@@ -138,3 +138,45 @@ func TestCredentialsReachNoLogEvenIfTheEndpointEchoesThem(t *testing.T) {
 		assert.NotContains(t, w.logs.String(), "sesame")
 	})
 }
+
+func TestTokenInAPathIsHiddenWhereverItIsEchoed(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		const token = "sesame-0123456789"
+		w.receiver("echo", func(w http.ResponseWriter, _ request) {
+			w.Header().Set("Location", "/v2/"+token)
+			w.WriteHeader(http.StatusMovedPermanently)
+			_, _ = w.Write([]byte(`{"path":"\/hooks\/` + token + `"}`))
+		}, to("http://echo.test/hooks/"+token), backoff)
+		w.publish(text("a"))
+		pass(2 * time.Minute)
+
+		attempt := w.attempts("echo", "")[0]
+		assert.Equal(t, `{"path":"\/hooks\/[hidden]"}`, attempt.Response)
+		assert.Contains(t, w.logs.String(), "/v2/[hidden]")
+		assert.NotContains(t, w.logs.String(), "sesame")
+	})
+}
+
+func TestEndpointThatDropsTheConnectionIsNotSentTheMessageOnEveryOther(t *testing.T) {
+	// One that drops it at once may have been closing it as idle, and never have seen the request.
+	for after, want := range map[time.Duration]int{0: 2, 10 * time.Second: 1} {
+		simulate(t, func(t *testing.T, w *world) {
+			var dropped atomic.Int32
+			w.receiver("hook", func(_ http.ResponseWriter, r request) {
+				if r.body != "fatal" {
+					time.Sleep(10 * time.Millisecond)
+					return
+				}
+				dropped.Add(1)
+				time.Sleep(after)
+				panic(http.ErrAbortHandler)
+			}, func(s *model.SubscriptionSettings) { s.MaxAttempts = 1 })
+			w.publish(numbered(0, 20)...)
+			pass(time.Second)
+			w.publish(text("fatal"))
+			pass(time.Minute)
+			assert.EqualValues(t, want, dropped.Load(), after)
+			assert.Equal(t, "the endpoint closed the connection without an answer", w.deadLetters("hook")[0].Origin.Reason)
+		})
+	}
+}

@@ -15,6 +15,9 @@ import (
 // status codes.
 const minSecret = 6
 
+// minPathToken is the shortest part of a path that is hidden by itself. Shorter ones are mostly words.
+const minPathToken = 16
+
 const (
 	hidden = "[hidden]"
 	// hiddenPath stands for the endpoint's path, which RevealPath puts back.
@@ -74,6 +77,11 @@ func secretsOf(sub *model.Subscription) []string {
 	if to, err := url.Parse(strings.TrimSpace(sub.Endpoint)); err == nil {
 		// Some webhooks keep their token in the path, and only an admin may read that.
 		secrets = append(secrets, to.Path, to.EscapedPath(), to.RawQuery)
+		for part := range strings.SplitSeq(to.Path+"/"+to.EscapedPath(), "/") {
+			if len(part) >= minPathToken {
+				secrets = append(secrets, part)
+			}
+		}
 		for _, values := range to.Query() {
 			for _, value := range values {
 				secrets = append(secrets, value, url.QueryEscape(value))

@@ -15,6 +15,11 @@ func excerpt(contentType string, body []byte) string {
 	if strings.Contains(strings.ToLower(contentType), "html") {
 		text = pageText(text)
 	}
+	return Shorten(text)
+}
+
+// Shorten returns as much of an answer as is kept.
+func Shorten(text string) string {
 	if len(text) > MaxResponse {
 		return text[:MaxResponse] + CutMark
 	}

@@ -63,7 +63,7 @@ func (c *Client) Invoke(ctx context.Context, parcel *transport.Parcel) (transpor
 	if err != nil {
 		return transport.Answer{}, classify("Lambda", err)
 	}
-	start := string(out.Payload[:min(len(out.Payload), transport.MaxResponse)])
+	start := transport.Shorten(string(out.Payload[:min(len(out.Payload), transport.MaxResponse+1)]))
 	if out.FunctionError != nil {
 		return transport.Answer{}, &transport.Failure{Fault: transport.Rejected, Reason: "the function failed", Response: start}
 	}

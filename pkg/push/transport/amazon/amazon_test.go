@@ -100,6 +100,7 @@ func TestFunctionIsInvokedOnceInItsRegionAndItsErrorIsAFailure(t *testing.T) {
 		switch string(event) {
 		case `"throws"`:
 			w.Header().Set("X-Amz-Function-Error", "Unhandled")
+			_, _ = io.WriteString(w, strings.Repeat(" ", 300))
 		case `"throttled"`:
 			w.Header().Set("X-Amzn-Errortype", "TooManyRequestsException")
 			w.WriteHeader(http.StatusTooManyRequests)
@@ -114,6 +115,9 @@ func TestFunctionIsInvokedOnceInItsRegionAndItsErrorIsAFailure(t *testing.T) {
 		"throttled": "Lambda answered TooManyRequestsException",
 		"\xff":      "the body is not UTF-8 text; the format JSON would carry it as base64",
 	}, publish(t, b, `{"id": 7}`, "throws", "throttled", "\xff"))
+	attempts, _, err := b.Inspector.Attempts(t.Context(), root, "t", "s", inspect.MessagePage{})
+	require.NoError(t, err)
+	assert.Equal(t, strings.Repeat(" ", 256)+"…", attempts[len(attempts)-1].Response)
 	require.Len(t, events, 3)
 	assert.Equal(t, []string{`{"id": 7}`, `"throws"`, `"throttled"`}, []string{<-events, <-events, <-events})
 }
