@@ -39,6 +39,8 @@ type Outcome struct {
 	Next time.Time
 	// Firm says that new work is no reason to come sooner, as behind an open breaker.
 	Firm bool
+	// NoRecheck is for a task that can do without the turns which make up for an index that lags.
+	NoRecheck bool
 	// Worked says that the turn found work, so its rechecks start again from the first.
 	Worked bool
 	// Unhurried is for a task that needs no recheck, and may be a minute late: no passing worker
@@ -188,7 +190,7 @@ func (t *Turn) release(change *store.Change, n *note, outcome Outcome) {
 		// Like a held task, it is then noticed only once its time has passed.
 		change.State = store.State{Due: next, Priority: heldPriority}
 		return
-	case t.agenda.store.Shared() && !outcome.Firm && int(rechecked) < len(rechecks) && next.After(now.Add(rechecks[rechecked])):
+	case t.agenda.store.Shared() && !outcome.Firm && !outcome.NoRecheck && int(rechecked) < len(rechecks) && next.After(now.Add(rechecks[rechecked])):
 		next, n.rechecked = now.Add(rechecks[rechecked]), rechecked+1
 	}
 	change.State = store.State{Due: next, Priority: freePriority}

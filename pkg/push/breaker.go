@@ -4,12 +4,14 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"math"
 	"time"
 
 	"github.com/sony/gobreaker/v2"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push/transport"
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 const (
@@ -130,6 +132,25 @@ func (b *breaker) count(a *attempt, open int) {
 	b.last = nil
 }
 
+// withoutProof returns how many more requests may begin while nothing shows that the endpoint works: no
+// more than would open the breaker if all failed, or than its owner has said that it takes. A slow
+// endpoint is exempt, since its proof comes late, so the limit ends by itself at until.
+func (d *drainer) withoutProof(current load) (requests int, until time.Time) {
+	f, now := d.flow, d.now()
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	failures := int(f.breaker.machine.Counts().ConsecutiveFailures)
+	proven := now.Sub(f.succeeded) <= slowPush && failures < minFailures/2
+	if proven || current.pace == slow || d.status.Trial || d.sub.Type == model.QueueEndpoint {
+		return math.MaxInt, store.Never
+	}
+	requests, oldest := max(minFailures, d.sub.MaxConcurrency)-failures-f.open.Len(), f.open.Front()
+	if oldest == nil {
+		return max(requests, 1), store.Never
+	}
+	return requests, now.Add(slowPush + time.Millisecond - time.Since(oldest.Value.(*attempt).began))
+}
+
 // follow restores the flow's breaker unless it stands as the status does. A breaker that was spent
 // before the status was read is always replaced.
 func (f *flow) follow(s *status, now time.Time, spent *breaker) (err error) {
@@ -186,9 +207,13 @@ func (p *Pusher) storeBreaker(ctx context.Context, sub *model.Subscription, f *f
 
 func (s *status) apply(change *breakerChange, now time.Time) {
 	if change.to == gobreaker.StateClosed {
-		s.ProbeAt, s.ProbeGap, s.NewestProbes, s.Newest = time.Time{}, 0, 0, model.ID{}
+		s.ProbeAt, s.ProbeGap, s.NewestProbes, s.Newest, s.StaleProbes = time.Time{}, 0, 0, model.ID{}, 0
 		s.Closed, s.Trial = now, true
 		return
+	}
+	s.StaleProbes = min(s.StaleProbes+1, earlyProbeAfter)
+	if change.retryAfter > 0 {
+		s.StaleProbes = 0 // the endpoint has said when to come back
 	}
 	s.ProbeGap = min(max(2*s.ProbeGap, firstProbeGap), lastProbeGap)
 	s.ProbeAt, s.Trial = model.CeilMilli(now.Add(max(s.ProbeGap, change.retryAfter))), false

@@ -47,6 +47,81 @@ func TestOutageOfAnHourCostsFewRequestsAndNoMessage(t *testing.T) {
 	}
 }
 
+func TestOutageOfAnHourCostsFewRequestsIfTheBacklogAlreadyWaits(t *testing.T) {
+	const waiting, later = 500, 120
+	for _, code := range []int{503, 404} {
+		for _, latency := range []time.Duration{0, 200 * time.Millisecond} {
+			simulate(t, func(t *testing.T, w *world) {
+				receiver := w.receiver("hook", status(200))
+				w.publish(text("before"))
+				pass(2 * time.Second)
+				receiver.answers(func(w http.ResponseWriter, r request) {
+					time.Sleep(latency + time.Duration(number(r)%20)*time.Millisecond)
+					w.WriteHeader(code)
+				})
+				w.publish(numbered(0, waiting)...)
+				for i := range later {
+					pass(time.Hour / later)
+					w.publish(numbered(i, 1)...)
+				}
+				during := len(receiver.seen()) - 1
+				t.Logf("%d after %v: %d requests during the outage", code, latency, during)
+				assert.Less(t, during, 100)
+
+				receiver.answers(status(200))
+				pass(10 * time.Minute)
+				assert.Len(t, receiver.seen(), 1+during+waiting+later)
+			})
+		}
+	}
+}
+
+func TestEndpointThatWorksSoonGetsItsWholeConcurrency(t *testing.T) {
+	for _, latency := range []time.Duration{100 * time.Millisecond, 10 * time.Second} {
+		simulate(t, func(t *testing.T, w *world) {
+			var open atomic.Int32
+			w.receiver("hook", func(http.ResponseWriter, request) {
+				open.Add(1)
+				time.Sleep(latency)
+				open.Add(-1)
+			})
+			w.publish(numbered(0, 200)...)
+			pass(min(latency, time.Second) + 10*time.Millisecond)
+			assert.EqualValues(t, 64, open.Load(), latency)
+		})
+	}
+}
+
+func TestMessagesThatComeFarApartAddFewProbes(t *testing.T) {
+	for _, gap := range []time.Duration{61 * time.Second, 181 * time.Second, 241 * time.Second, 301 * time.Second} {
+		simulate(t, func(t *testing.T, w *world) {
+			receiver := w.receiver("hook", status(404))
+			w.publish(numbered(0, 200)...)
+			for left := time.Hour; left > 0; left -= gap {
+				pass(min(gap, left))
+				w.publish(text("later"))
+			}
+			t.Logf("every %v: %d requests", gap, len(receiver.seen()))
+			assert.Less(t, len(receiver.seen()), 100, gap)
+		})
+	}
+}
+
+func TestNewMessageDoesNotCutShortAWaitThatTheEndpointAskedFor(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		receiver := w.receiver("hook", func(w http.ResponseWriter, _ request) {
+			w.Header().Set("Retry-After", "120")
+			w.WriteHeader(http.StatusTooManyRequests)
+		})
+		w.publish(numbered(0, 100)...)
+		pass(20*time.Minute + 10*time.Second)
+		before := len(receiver.seen())
+		w.publish(text("later"))
+		pass(time.Minute)
+		assert.Len(t, receiver.seen(), before)
+	})
+}
+
 var (
 	badMessages    = flag.Int("bad-messages", 2000, "the longest run of bad messages to put before good ones")
 	outageMessages = flag.Int("outage-messages", 10000, "the messages published during the outage of an hour")
@@ -67,7 +142,7 @@ func tenGood() []model.Content { return slices.Repeat([]model.Content{text("good
 
 func TestGoodMessagesBehindBadOnesArriveWithinAMinute(t *testing.T) {
 	for _, bad := range []int{300, *badMessages} {
-		for _, wait := range []time.Duration{0, 10*time.Minute + 30*time.Second} {
+		for _, wait := range []time.Duration{0, 10*time.Minute + 16*time.Second} {
 			simulate(t, func(t *testing.T, w *world) {
 				var good atomic.Int32
 				w.receiver("hook", picky(500, &good))
@@ -80,10 +155,25 @@ func TestGoodMessagesBehindBadOnesArriveWithinAMinute(t *testing.T) {
 				}
 				t.Logf("%v after %d bad messages, the good ones took %v", wait, bad, time.Since(published))
 				assert.EqualValues(t, 10, good.Load())
+				assert.Less(t, time.Since(published), 30*time.Second, "they wait for no probe that is a minute away")
 				assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
 			})
 		}
 	}
+}
+
+func TestMessageAfterAQuietTimeIsTriedAtOnceOnASharedStore(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, true)
+		var good atomic.Int32
+		w.receiver("hook", picky(500, &good))
+		w.publish(numbered(0, 100)...)
+		pass(6 * time.Minute)
+		pass(time.Until(w.health("hook").ProbeAt) + 5*time.Second)
+		w.publish(tenGood()...)
+		pass(5 * time.Second)
+		assert.EqualValues(t, 10, good.Load())
+	})
 }
 
 func TestGoodMessagesAreFoundWhileBadOnesKeepComing(t *testing.T) {

@@ -219,6 +219,9 @@ func (d *drainer) refresh(ctx context.Context, first bool) error {
 	if err == nil && d.catalog.Shared() && (first || d.status.open() || others > 0) {
 		d.status, err = d.statuses.latest(ctx, d.sub)
 	}
+	if err == nil {
+		err = d.probeEarly(ctx)
+	}
 	if err != nil {
 		return err
 	}
@@ -279,7 +282,7 @@ func (d *drainer) outcome(ctx context.Context, last obstacle) (agenda.Outcome, e
 	default:
 		next, err = d.expire(ctx)
 	}
-	return agenda.Outcome{Next: model.Earlier(next, last.until), Firm: true}, err
+	return agenda.Outcome{Next: model.Earlier(next, last.until), Firm: !d.mayProbeEarly(), NoRecheck: true}, err
 }
 
 func (d *drainer) nextDue(ctx context.Context, from lane.Selection) (time.Time, error) {

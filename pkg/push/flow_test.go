@@ -170,9 +170,9 @@ func TestManySubscriptionsShareFewWorkers(t *testing.T) {
 
 func TestStoppingFinishesRequestsAndTheNextStartGoesOn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
-		receiver := w.receiver("hook", func(http.ResponseWriter, request) { time.Sleep(time.Second) })
+		receiver := w.receiver("hook", func(http.ResponseWriter, request) { time.Sleep(5 * time.Second) })
 		w.publish(numbered(0, 100)...)
-		pass(time.Second / 2)
+		pass(2 * time.Second)
 		w.stopWork()
 		assert.Equal(t, 100-64, w.backlog("hook"))
 

@@ -18,6 +18,8 @@ type status struct {
 	// Newest is the last entry to be a probe for being the newest, and NewestProbes counts such probes in a row.
 	Newest       model.ID `json:"newest,omitzero"`
 	NewestProbes int      `json:"newestProbes,omitempty"`
+	// StaleProbes counts the probes since one took a new message, that one included, up to earlyProbeAfter.
+	StaleProbes int `json:"staleProbes,omitempty"`
 	// Closed is when the breaker last closed. It tells every instance to forget earlier failures.
 	Closed time.Time `json:"closed,omitzero"`
 	// Trial is set until all that was due at Closed has been tried. Refusals of those do not count.

@@ -92,6 +92,10 @@ func (d *drainer) plan(current load) (lane.Want, obstacle) {
 	if want.Max <= 0 || current.unstored >= maxUnstored {
 		return want, obstacle{kind: busy, until: othersEnd}
 	}
+	unproven, until := d.withoutProof(current)
+	if unproven <= 0 {
+		return want, obstacle{kind: busy, until: until}
+	}
 	allowed, wait := d.rateAllows()
 	if wait > 0 {
 		d.flow.mu.Lock()
@@ -99,7 +103,7 @@ func (d *drainer) plan(current load) (lane.Want, obstacle) {
 		d.flow.mu.Unlock()
 		return want, obstacle{kind: limited, until: d.now().Add(wait)}
 	}
-	want.Max = min(want.Max, allowed)
+	want.Max = min(want.Max, allowed, unproven)
 	// Retries may hang where first attempts do not, so they get only half of the default cap.
 	retries := want.Max
 	if d.sub.MaxConcurrency == 0 && d.sub.Type != model.QueueEndpoint {
