@@ -73,12 +73,13 @@ func (s Streams) open(ctx context.Context, path string) (io.ReadCloser, error) {
 
 // progress shows a count on a terminal, and nothing elsewhere. A total of -1 is unknown.
 func (s Streams) progress(doing string, total int) *progressbar.ProgressBar {
-	return s.progressBar(doing, int64(total), progressbar.OptionShowIts())
+	return s.progressBar(doing, int64(total), progressbar.OptionShowIts(), 0)
 }
 
-// byteProgress is progress for the bytes that are written to it. Closing it takes it off the screen.
+// byteProgress is progress for the bytes that are written to it. Without a total its spinner also
+// turns while none come, as when DynamoDB tables are read again. Closing it takes it off the screen.
 func (s Streams) byteProgress(doing string, total int64) io.WriteCloser {
-	return byteBar{s.progressBar(doing, total, progressbar.OptionShowBytes(true))}
+	return byteBar{s.progressBar(doing, total, progressbar.OptionShowBytes(true), 200*time.Millisecond)}
 }
 
 type byteBar struct{ *progressbar.ProgressBar }
@@ -89,13 +90,11 @@ func (b byteBar) Write(p []byte) (int, error) {
 	return len(p), nil
 }
 
-func (b byteBar) Close() error { return b.Clear() }
-
-func (s Streams) progressBar(doing string, total int64, unit progressbar.Option) *progressbar.ProgressBar {
+func (s Streams) progressBar(doing string, total int64, unit progressbar.Option, spin time.Duration) *progressbar.ProgressBar {
 	return progressbar.NewOptions64(total,
 		progressbar.OptionSetWriter(s.Err), progressbar.OptionSetVisibility(isTerminal(s.Err)),
 		progressbar.OptionSetDescription(doing), progressbar.OptionShowCount(), unit,
 		progressbar.OptionSetWidth(20), progressbar.OptionThrottle(100*time.Millisecond),
-		progressbar.OptionSetSpinnerChangeInterval(0), progressbar.OptionClearOnFinish(),
+		progressbar.OptionSetSpinnerChangeInterval(spin), progressbar.OptionClearOnFinish(),
 	)
 }
