@@ -12,6 +12,8 @@ import (
 const (
 	// quickPush is the latency below which a request costs more in processor time than in waiting.
 	quickPush = 5 * time.Millisecond
+	// quickMemory is how many pushes in a row must take longer before an endpoint is no longer quick.
+	quickMemory = 1000
 	// crewPerProc is the size of a crew for each of Go's processors.
 	crewPerProc = 32
 	// crewPatience is how long a request may hold up a crew, before another sender takes its place.
@@ -35,11 +37,11 @@ type sender struct{ began time.Time }
 
 // suitsCrew reports whether the requests that have just been counted as open are for the crew. A lone
 // one never waits, and nor do those of a subscription that has limits of its own to keep.
-func (f *flow) suitsCrew(sub *model.Subscription, now time.Time) bool {
+func (f *flow) suitsCrew(sub *model.Subscription) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	unlimited := sub.Type == model.HTTPEndpoint && sub.MaxRate == 0 && sub.MaxConcurrency == 0
-	return unlimited && f.open.Len() > 1 && f.pace == prompt && now.Sub(f.quick) < wellFor
+	return unlimited && f.open.Len() > 1 && f.pace == prompt && f.quick
 }
 
 // crewOf returns the account's crew.

@@ -41,6 +41,8 @@ func Task(sub *model.Subscription) agenda.Task {
 // tags are the stored format.
 type progress struct {
 	Pace pace `json:"p"`
+	// Quick says that the endpoint was quick enough for the crew.
+	Quick bool `json:"q,omitempty"`
 	// RateEmpty is flow.emptyAt.
 	RateEmpty int64 `json:"r,omitempty"`
 	// UntriedNext gives untried messages the next claim, so that retries cannot use up a cap.
@@ -120,7 +122,7 @@ func (d *drainer) begin() {
 	defer d.flow.mu.Unlock()
 	d.flow.turns++
 	if d.flow.pace == unknown {
-		d.flow.pace = d.progress.Pace
+		d.flow.pace, d.flow.quick = d.progress.Pace, d.progress.Quick
 	}
 }
 
@@ -133,6 +135,7 @@ func (d *drainer) end(ctx context.Context, sub *model.Subscription, last obstacl
 	}
 	f.mu.Lock()
 	f.turns--
+	d.progress.Quick = f.quick
 	// A plain delivery is no news to a turn that found its whole backlog empty.
 	news = f.news || len(f.changed) > 0 && (last.kind != empty || last.from.Priority != 0)
 	err, f.storeErr = f.storeErr, nil

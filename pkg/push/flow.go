@@ -64,8 +64,9 @@ type flow struct {
 	// failed, slowed and succeeded are when a request last failed, was slow, and was neither.
 	// limited is when the rate last held one back.
 	failed, slowed, succeeded, limited time.Time
-	// quick is when a push was last delivered within quickPush.
-	quick time.Time
+	// quick says that a recent push was delivered within quickPush, and unquick counts those since.
+	quick   bool
+	unquick int
 	// failing is when a request last failed, if none has succeeded since or just before.
 	// booked is when precedence lets such an endpoint be sent to.
 	failing, booked time.Time
@@ -182,8 +183,13 @@ func (f *flow) learn(a *attempt, now time.Time) {
 	} else if !a.slow {
 		f.succeeded = now
 	}
-	if a.push.Latency < quickPush && a.delivered() {
-		f.quick = now
+	switch {
+	case a.push.Latency < quickPush && a.delivered():
+		f.quick, f.unquick = true, 0
+	case f.unquick < quickMemory:
+		f.unquick++
+	default:
+		f.quick = false
 	}
 }
 

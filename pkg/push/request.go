@@ -31,7 +31,7 @@ func (s *Shift) start(f *flow, via endpoint.Sender, batch []*attempt) {
 	if sub.Type == model.QueueEndpoint {
 		size = len(batch)
 	}
-	byCrew := f.suitsCrew(sub, s.now())
+	byCrew := f.suitsCrew(sub)
 	requests := make([]func(context.Context), 0, len(batch)/size)
 	for attempts := range slices.Chunk(batch, size) {
 		if sub.Timeout > longRequest {
