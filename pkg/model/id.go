@@ -60,6 +60,9 @@ func (id ID) Stem() ID {
 // found without knowing the topic.
 func (id ID) Stamp() uint16 { return binary.BigEndian.Uint16(id[14:]) }
 
+// Counter returns the number that id drew in the process that made it.
+func (id ID) Counter() uint32 { return binary.BigEndian.Uint32(id[idTimeBytes:]) }
+
 // Time returns the millisecond that id was made in.
 func (id ID) Time() time.Time {
 	return time.UnixMilli(int64(binary.BigEndian.Uint64(id[:]) >> 16))

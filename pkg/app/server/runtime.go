@@ -3,6 +3,7 @@ package server
 import (
 	"os"
 	"runtime"
+	"runtime/metrics"
 	"strings"
 )
 
@@ -30,4 +31,11 @@ func TuneRuntime() {
 	if os.Getenv("GOGC") == "" && os.Getenv("GOMEMLIMIT") == "" {
 		ballast.Grow(ballastBytes)
 	}
+}
+
+// saturated reports whether several goroutines are waiting for each of Go's processors.
+func saturated() bool {
+	samples := [...]metrics.Sample{{Name: "/sched/goroutines/runnable:goroutines"}, {Name: "/sched/gomaxprocs:threads"}}
+	metrics.Read(samples[:])
+	return samples[0].Value.Uint64() >= 2*samples[1].Value.Uint64()
 }

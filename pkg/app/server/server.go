@@ -125,7 +125,7 @@ func (s *Server) openStore(ctx context.Context) (store.Store, error) {
 		return nil, err
 	}
 	s.facts = append(s.facts, "data", dir)
-	return embedded.Open(dir, embedded.Options{Logger: s.log})
+	return embedded.Open(dir, embedded.Options{Logger: s.log, Saturated: saturated})
 }
 
 func (s *Server) work() {

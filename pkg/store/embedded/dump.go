@@ -28,7 +28,7 @@ func (s *Store) Dump(ctx context.Context, now time.Time) store.Dump {
 		if err != nil {
 			return err
 		}
-		opts := d.engine.pebbleOptions(false)
+		opts := d.engine.pebbleOptions(false, nil)
 		opts.FS, opts.ReadOnly, opts.CacheSize = checkpoint.fs, true, 0
 		if d.db, err = pebble.Open(checkpoint.dir, opts); err != nil {
 			return err

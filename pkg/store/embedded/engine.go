@@ -4,12 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"io/fs"
 	"log/slog"
 	"sync"
 	"sync/atomic"
 	"syscall"
+	"time"
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
@@ -20,6 +20,8 @@ import (
 const (
 	memTableBytes = 16 << 20
 	cacheBytes    = 96 << 20 // Pebble takes the memtables out of this
+	// saturatedSyncPause lets more writes share an fsync while the processors have other work anyway.
+	saturatedSyncPause = 300 * time.Microsecond
 )
 
 // engine is one opening of the database, with all that is remembered about it. After a disk
@@ -47,16 +49,15 @@ type engine struct {
 	stop    context.CancelCauseFunc
 }
 
-func openEngine(f folder, create bool, logger *slog.Logger) (*engine, error) {
+func openEngine(f folder, create bool, opts Options) (*engine, error) {
 	e := &engine{
 		fuse:   newFuse(zeroedLogs{f.fs}),
 		folder: f,
-		logger: logger,
+		logger: opts.Logger,
 		lanes:  map[model.ID]*lane{},
 	}
-	e.recent.seed = maphash.MakeSeed()
 	var err error
-	if e.db, err = pebble.Open(f.path(databaseDir), e.pebbleOptions(create)); err != nil {
+	if e.db, err = pebble.Open(f.path(databaseDir), e.pebbleOptions(create, opts.Saturated)); err != nil {
 		return nil, e.explainOpen(err)
 	}
 	if err = errors.Join(e.catalog.open(e.db), e.clock.open(e.db), e.findResting(), e.fuse.cause()); err != nil {
@@ -79,7 +80,7 @@ func (e *engine) explainOpen(err error) error {
 	return fmt.Errorf("%w; restore a backup into an empty folder (%w)", ErrDamaged, err)
 }
 
-func (e *engine) pebbleOptions(create bool) *pebble.Options {
+func (e *engine) pebbleOptions(create bool, saturated func() bool) *pebble.Options {
 	opts := &pebble.Options{
 		FS:                 e.fuse,
 		Logger:             pebbleLogger{e.logger},
@@ -103,6 +104,12 @@ func (e *engine) pebbleOptions(create bool) *pebble.Options {
 				}
 			},
 		},
+	}
+	opts.WALMinSyncInterval = func() time.Duration {
+		if saturated != nil && saturated() {
+			return saturatedSyncPause
+		}
+		return 0
 	}
 	opts.Levels[0].FilterPolicy = bloom.FilterPolicy(10)
 	opts.ApplyCompressionSettings(func() pebble.DBCompressionSettings { return pebble.DBCompressionFastest })

@@ -18,7 +18,7 @@ func Load(ctx context.Context, now time.Time, dump store.Dump, dir string, opts 
 	opts.complete()
 	f := folder{fs: opts.FS, dir: dir}
 	return f.restore(func() error {
-		e, err := openEngine(f, true, opts.Logger)
+		e, err := openEngine(f, true, opts)
 		if err != nil {
 			return err
 		}

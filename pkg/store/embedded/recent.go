@@ -2,7 +2,6 @@ package embedded
 
 import (
 	"bytes"
-	"hash/maphash"
 	"sync/atomic"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -17,7 +16,6 @@ const recentEntries = 1 << 14
 // recent caches the entries that were written last, since most are soon claimed or deleted. Each has
 // one place, which it takes from whatever is there. A lane's lock orders the changes to its entries.
 type recent struct {
-	seed   maphash.Seed
 	places [recentEntries]atomic.Pointer[cachedEntry]
 	loads  atomic.Uint64
 }
@@ -31,8 +29,9 @@ type cachedEntry struct {
 
 // find returns an entry's place, and the entry if it is there.
 func (l *lane) find(id model.ID) (*atomic.Pointer[cachedEntry], *cachedEntry) {
-	cache := &l.engine.recent
-	place := &cache.places[(maphash.Comparable(cache.seed, id)+l.load)%recentEntries]
+	// A lane's entries take neighbouring places, and the prime spreads the lanes apart.
+	const prime = 10_133
+	place := &l.engine.recent.places[(uint64(id.Counter())+l.load*prime)%recentEntries]
 	if cached := place.Load(); cached != nil && cached.load == l.load && cached.id == id {
 		return place, cached
 	}

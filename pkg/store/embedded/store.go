@@ -34,6 +34,8 @@ type Options struct {
 	Logger *slog.Logger
 	// Existing refuses a folder that holds no store, instead of making one.
 	Existing bool
+	// Saturated, unless nil, reports whether work is waiting for a processor. Fsyncs are then spaced out.
+	Saturated func() bool
 }
 
 func (o *Options) complete() {
@@ -47,9 +49,9 @@ func (o *Options) complete() {
 
 // Store implements store.Store for one process.
 type Store struct {
-	folder folder
-	logger *slog.Logger
-	lock   io.Closer
+	folder  folder
+	options Options
+	lock    io.Closer
 
 	// mu is read-locked by each call, and locked to replace or close the engine.
 	mu       sync.RWMutex
@@ -64,19 +66,19 @@ var _ store.Store = (*Store)(nil)
 // holds anything else.
 func Open(dir string, opts Options) (*Store, error) {
 	opts.complete()
-	s := &Store{folder: folder{fs: opts.FS, dir: dir}, logger: opts.Logger}
-	if err := s.open(opts.Existing); err != nil {
+	s := &Store{folder: folder{fs: opts.FS, dir: dir}, options: opts}
+	if err := s.open(); err != nil {
 		return nil, errors.Join(fmt.Errorf("data folder %s: %w", dir, err), s.Close())
 	}
 	return s, nil
 }
 
-func (s *Store) open(existing bool) error {
+func (s *Store) open() error {
 	fresh, err := s.folder.inspect()
 	if err != nil {
 		return err
 	}
-	if fresh && existing {
+	if fresh && s.options.Existing {
 		return ErrNoStore
 	}
 	if s.lock, err = s.folder.lock(); err != nil {
@@ -90,7 +92,7 @@ func (s *Store) open(existing bool) error {
 	if err != nil {
 		return err
 	}
-	if s.engine, err = openEngine(s.folder, fresh, s.logger); err != nil {
+	if s.engine, err = openEngine(s.folder, fresh, s.options); err != nil {
 		return err
 	}
 	if fresh {
@@ -167,19 +169,19 @@ func (s *Store) reopen() {
 		return
 	}
 	if s.engine != nil {
-		s.logger.Error("the store cannot write to its disk, and refuses calls until it can",
+		s.options.Logger.Error("the store cannot write to its disk, and refuses calls until it can",
 			"error", s.engine.close(errDiskFailed))
 		s.engine = nil
 	}
 	if time.Now().Before(s.reopenAt) {
 		return
 	}
-	reopened, err := openEngine(s.folder, false, s.logger)
+	reopened, err := openEngine(s.folder, false, s.options)
 	s.reopenAt = time.Now().Add(reopenPause)
 	if err != nil {
-		s.logger.Error("the store cannot be reopened yet", "error", err)
+		s.options.Logger.Error("the store cannot be reopened yet", "error", err)
 		return
 	}
 	s.engine = reopened
-	s.logger.Info("the store has recovered")
+	s.options.Logger.Info("the store has recovered")
 }
