@@ -57,6 +57,17 @@ func (f *StoreFlags) place(streams Streams, folder string) (place *server.Place,
 	return place, err
 }
 
+// ofStore marks a failure as that of the tables' server, which is the only one that a store calls.
+func (f *StoreFlags) ofStore(err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case f.DynamoDBEndpoint != "":
+		return elsewhereError{err, "--dynamodb-endpoint"}
+	}
+	return elsewhereError{err, "AWS_REGION"}
+}
+
 type backupCommand struct {
 	Connection
 	StoreFlags
@@ -90,7 +101,7 @@ func (c *backupCommand) write(ctx context.Context, streams Streams, w io.Writer)
 		if err != nil {
 			return err
 		}
-		return place.Backup(ctx, time.Now(), w)
+		return c.ofStore(place.Backup(ctx, time.Now(), w))
 	}
 	api, err := c.connect(&http.Client{}) // a backup takes as long as the store is large
 	if err == nil {
@@ -101,10 +112,19 @@ func (c *backupCommand) write(ctx context.Context, streams Streams, w io.Writer)
 
 // saveBackup replaces an earlier backup at path only with a whole one.
 func saveBackup(path string, write func(io.Writer) error) (size int64, err error) {
-	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
-		return 0, errors.New("that is not a plain file; name one, or - for standard output")
+	// The rename would replace a link, and leave the backup that it leads to out of date.
+	if linked, err := filepath.EvalSymlinks(path); err == nil {
+		path = linked
 	}
-	partial, err := os.CreateTemp(filepath.Dir(path), filepath.Base(path)+".partial-*")
+	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
+		return 0, errors.New("that is not a plain file or a link to one; name one, or - for standard output")
+	}
+	folder, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return 0, err
+	}
+	defer folder.Close()
+	partial, err := os.CreateTemp(folder.Name(), filepath.Base(path)+".partial-*")
 	if err != nil {
 		return 0, err
 	}
@@ -115,7 +135,11 @@ func saveBackup(path string, write func(io.Writer) error) (size int64, err error
 	if err = errors.Join(err, partial.Sync(), partial.Close()); err != nil {
 		return 0, err
 	}
-	return size, os.Rename(partial.Name(), path)
+	if err := os.Rename(partial.Name(), path); err != nil {
+		return 0, err
+	}
+	_ = folder.Sync() // keeps the new name through a power cut, on the systems that can
+	return size, nil
 }
 
 type restoreCommand struct {
@@ -136,7 +160,7 @@ func (c *restoreCommand) Run(ctx context.Context, streams Streams) error {
 	defer archive.Close()
 	expired, err := place.Restore(ctx, time.Now(), archive)
 	if err != nil {
-		return err
+		return c.ofStore(err)
 	}
 	if expired > 0 {
 		streams.say("Left out %s whose retention has ended.", messages(int(expired)))

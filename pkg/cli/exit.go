@@ -1,6 +1,7 @@
 package cli
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,6 +37,15 @@ func failWith(code int, format string, args ...any) error {
 
 func usage(format string, args ...any) error { return failWith(exitUsage, format, args...) }
 
+// elsewhereError is a failure of another server than the one in KURIR_ENDPOINT.
+type elsewhereError struct {
+	error
+	// flag is what names that server.
+	flag string
+}
+
+func (e elsewhereError) Unwrap() error { return e.error }
+
 // explain returns the exit code of a command's failure, and what to tell the user.
 func explain(ctx context.Context, err error) (code int, message string) {
 	message = err.Error()
@@ -57,7 +67,8 @@ func explain(ctx context.Context, err error) (code int, message string) {
 	case status >= http.StatusInternalServerError, status == http.StatusTooManyRequests:
 		return exitUnavailable, message
 	case unanswered:
-		return exitUnavailable, message + "\nIs the server running, and is KURIR_ENDPOINT its URL?"
+		elsewhere, _ := errors.AsType[elsewhereError](err)
+		return exitUnavailable, fmt.Sprintf("%s\nIs the server running, and is %s right?", message, cmp.Or(elsewhere.flag, "KURIR_ENDPOINT"))
 	}
 	return exitFailed, message
 }

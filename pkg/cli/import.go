@@ -54,7 +54,7 @@ func (c *importMNSCommand) Run(ctx context.Context, streams Streams) error {
 	account := mnsaccount.New(string(c.From), mnssign.Key{ID: string(c.FromAccessKeyID), Secret: string(c.FromAccessKeySecret)}, string(c.FromSecurityToken))
 	queues, err := account.Queues(ctx, c.Prefix)
 	if err != nil {
-		return fmt.Errorf("list the queues at --from: %w", err)
+		return elsewhereError{fmt.Errorf("list the queues at --from: %w", err), "--from"}
 	}
 	topics, err := account.Topics(ctx, c.Prefix)
 	if err != nil {
@@ -223,7 +223,7 @@ func (im *importer) moveBacklogs(ctx context.Context, account *mnsaccount.Accoun
 	for i := 0; i < len(queues) && ctx.Err() == nil; i++ {
 		name := queues[i].QueueName
 		movers.Go(func() error {
-			m := mover{from: account.Backlog(name), to: im.api.Queue(name).Sender, follow: follow, progress: progress}
+			m := mover{from: account.Backlog(name), to: im.api.Queue(name), follow: follow, progress: progress}
 			var left string
 			err := m.run(ctx)
 			if err == nil {

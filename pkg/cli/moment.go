@@ -2,6 +2,7 @@ package cli
 
 import (
 	"fmt"
+	"regexp"
 	"strings"
 	"time"
 
@@ -28,10 +29,21 @@ func (m *moment) UnmarshalText(text []byte) error {
 	return nil
 }
 
+var (
+	timeFormats = []string{
+		time.RFC3339, "2006-01-02T15:04:05Z0700", "2006-01-02T15:04:05",
+		"2006-01-02T15:04Z07:00", "2006-01-02T15:04Z0700", "2006-01-02T15:04", time.DateOnly,
+	}
+	spaceBeforeZone = regexp.MustCompile(` ([-+ZU])`)
+)
+
 // parseTime reads a date, a date and time, or a duration that leads back (-1) or ahead (1) from now.
 func parseTime(typed string, direction int64) (at time.Time, ok bool) {
-	for _, format := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {
-		if t, err := time.ParseInLocation(format, strings.Replace(strings.ToUpper(typed), " ", "T", 1), time.Local); err == nil {
+	compact := strings.ToUpper(strings.Join(strings.Fields(typed), " "))
+	compact = spaceBeforeZone.ReplaceAllString(compact, "$1")
+	compact = strings.Replace(strings.Replace(compact, "UTC", "Z", 1), " ", "T", 1)
+	for _, format := range timeFormats {
+		if t, err := time.ParseInLocation(format, compact, time.Local); err == nil {
 			return t, true
 		}
 	}

@@ -62,9 +62,9 @@ func (c *moveCommand) Run(ctx context.Context, streams Streams) error {
 	}
 	// A key that may send need not be one that may look.
 	if _, err := to.Get(ctx); err != nil && client.CodeOf(err) != model.Forbidden {
-		return fmt.Errorf("the target: %w", err)
+		return elsewhereError{fmt.Errorf("the target: %w", err), "--to-endpoint"}
 	}
-	m := mover{from: from, to: to.Sender, follow: c.Follow, progress: streams.progress("Moving", -1)}
+	m := mover{from: from, to: to, follow: c.Follow, progress: streams.progress("Moving", -1)}
 	err = m.run(ctx)
 	_ = m.progress.Clear()
 	streams.say("Moved %s.", messages(m.moved))

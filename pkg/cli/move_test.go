@@ -9,6 +9,7 @@ import (
 	"net/http/httptest"
 	"net/http/httputil"
 	"net/url"
+	"regexp"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -104,8 +105,42 @@ func TestAMoveThatCannotWorkLosesNothing(t *testing.T) {
 	s.fails(4, "KURIR_TO_ACCESS_KEY_ID", "move q small --to-access-key-id testid --to-endpoint", s.url)
 	s.fails(1, "refuses the message "+ids[1], "move q small")
 	assert.Equal(t, "first\n", s.ok("receive small --all --wait 0"))
-	s.fails(1, "same queue", "move q q"+toKey+"--to-endpoint", s.url)
 	assert.Equal(t, large+"\nlast\n", s.ok("receive q --all --wait 0"))
+}
+
+func TestAMoveOntoItselfByAnotherAddressChangesNothing(t *testing.T) {
+	s := serve(t)
+	alias := behind(t, s.url, nil)
+	s.ok("queue create q")
+	s.ok("send q --order-key k --lines", s.file(numbered(5)))
+	s.ok("send q later --order-key k --delay 1h")
+	ids := func() []string { return regexp.MustCompile(`(?m)^[0-9A-F]{32}`).FindAllString(s.ok("peek q"), -1) }
+	before := ids()
+	require.Len(t, before, 6)
+	s.fails(1, "same queue", "move q q"+toKey+"--to-endpoint", alias)
+	assert.ElementsMatch(t, before, ids())
+
+	got := s.feed("", "import mns --messages --from-access-key-id testid --from-access-key-secret testsecret --from", alias)
+	assert.Equal(t, "= queue q\n! queue q: the source and the target are the same queue\n", got.out)
+	assert.ElementsMatch(t, before, ids())
+
+	// A key that may only send finds out late, but does not go round for ever.
+	key, err := clientOf(t, s.url).CreateKey(t.Context(), wire.KeySettings{Role: new("producer")})
+	require.NoError(t, err)
+	s.ok("queue create r")
+	s.ok("send r one")
+	s.fails(1, "same queue", "move r r --to-endpoint", alias, "--to-access-key-id="+key.ID, "--to-access-key-secret="+key.Secret)
+	assert.Equal(t, "one\n", s.ok("receive r --all --wait 0"))
+}
+
+func TestAServerThatDoesNotAnswerIsNamedByItsOwnFlag(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create q")
+	gone := httptest.NewServer(nil)
+	gone.Close()
+	s.fails(5, "is KURIR_ENDPOINT right?", "move q r --endpoint", gone.URL)
+	s.fails(5, "is --to-endpoint right?", "move q q"+toKey+"--to-endpoint", gone.URL)
+	s.fails(5, "is --from right?", "import mns --from-access-key-id a --from-access-key-secret b --from", gone.URL)
 }
 
 func TestABrokenMoveCanDuplicateButNotLose(t *testing.T) {
@@ -116,7 +151,7 @@ func TestABrokenMoveCanDuplicateButNotLose(t *testing.T) {
 	var sends atomic.Int32
 	interrupts := make(chan context.CancelFunc, 1)
 	flaky := behind(t, s.url, func(answer *http.Response) error {
-		if answer.Request.Method != http.MethodPost {
+		if answer.Request.Method != http.MethodPost || strings.HasSuffix(answer.Request.URL.Path, "/extend") {
 			return nil
 		}
 		switch sends.Add(1) {

@@ -38,12 +38,12 @@ type source interface {
 // the target has it.
 type mover struct {
 	from     source
-	to       client.Sender
+	to       client.Queue
 	follow   bool
 	progress *progressbar.ProgressBar
 
 	moved int
-	// firstID is the target's id of the first message. The source has it only if it is the target.
+	// firstID is the target's id of the first message.
 	firstID string
 }
 
@@ -65,7 +65,7 @@ func (m *mover) run(ctx context.Context) error {
 		stored, leased = leased[:sent], slices.Concat(leased[sent:], next)
 
 		err := cmp.Or(sendErr, deleteErr, receiveErr)
-		if m.firstID != "" && slices.ContainsFunc(next, func(message wire.Message) bool { return message.ID == m.firstID }) {
+		if err == nil && m.cameFromTarget(lasting, next) {
 			err = errSameQueue
 		}
 		if err == nil && ctx.Err() == nil && (m.follow || !idle || len(next) > 0) {
@@ -80,6 +80,17 @@ func (m *mover) run(ctx context.Context) error {
 		}
 		return cmp.Or(err, ctx.Err())
 	}
+}
+
+// cameFromTarget finds out that two names or addresses lead to one queue, whose order a move would
+// upset. Before anything is sent, it hands a message back to the target: only the queue that gave the
+// receipt accepts it. A key that may only send cannot ask, and learns when its first message returns.
+func (m *mover) cameFromTarget(ctx context.Context, batch []wire.Message) bool {
+	if m.firstID != "" || len(batch) == 0 {
+		return slices.ContainsFunc(batch, func(message wire.Message) bool { return message.ID == m.firstID })
+	}
+	results, err := m.to.Extend(ctx, wire.Extend{Receipts: receiptsOf(batch[:1]), Untried: true})
+	return err == nil && results[0].Err() == nil
 }
 
 // receive waits only if nothing is under way: an order key gives no more until its batch is deleted.

@@ -3,6 +3,7 @@ package cli_test
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 )
@@ -17,6 +18,19 @@ func TestHeldMessagesAreListedAndCancelled(t *testing.T) {
 	s.ok("held cancel queue/jobs", id)
 	assert.Empty(t, s.ok("held list queue/jobs"))
 	assert.Contains(t, s.feed("", "held cancel queue/jobs", id).err, "does not wait there")
+}
+
+func TestATimeMayBeTypedWithItsZoneInAnyUsualWay(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create jobs")
+	day := time.Now().AddDate(0, 1, 0).Format(time.DateOnly)
+	clocks := []string{"T08:00:00+01:00", " 08:00 +01:00", "  08:00:00 +0100", "t07:00z", " 07:00 utc", " 02:00-0500"}
+	for _, clock := range clocks {
+		s.ok("send jobs x --deliver-at", day+clock)
+	}
+	assert.Equal(t, len(clocks), strings.Count(s.ok("held list queue/jobs --json"), `"visibleAt":"`+day+`T07:00:00Z"`))
+	s.fails(2, "neither a time", "send jobs x --deliver-at", day+" 08:00 CET")
+	s.fails(0, "2020-01-01T08:00:00Z has passed", "send jobs x --deliver-at 2020-01-01T08:00Z")
 }
 
 func TestSchedulesAreManaged(t *testing.T) {

@@ -72,6 +72,9 @@ func (d *Drafting) send(ctx context.Context, streams Streams, liteTopic string, 
 	if err != nil {
 		return err
 	}
+	if at := time.Time(d.DeliverAt); !at.IsZero() && time.Since(at) > time.Second {
+		streams.say("%s has passed, so nothing is held.", at.Format(time.RFC3339))
+	}
 	b := &batcher{to: to(api), out: bufio.NewWriter(streams.Out), asJSON: d.JSON, unit: "message", shared: wire.Draft{
 		Tag: d.Tag, Properties: d.Property, DelaySeconds: (*int64)(d.Delay), DeliverAt: time.Time(d.DeliverAt), Priority: d.Priority,
 		OrderKey: d.OrderKey, LiteTopic: liteTopic, DeduplicationID: d.DeduplicationID,
