@@ -9,6 +9,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
 	"github.com/kurir-mq/kurir/pkg/event"
@@ -36,7 +37,7 @@ func (r *rig) writeEvents(h *held) {
 		must(r.Broker.Send(ctx, watched, name, []model.Draft{{}}, broker.AllOrNone))(t)
 	}
 	r.elapsed.Store(present)
-	must(r.Events.Work(ctx, nil))(t)
+	must(r.Events.Work(ctx, new(agenda.Turn)))(t)
 }
 
 // readEvents returns what lets the digest come due, which is done last since it moves the clock.
@@ -60,10 +61,10 @@ func (r *rig) readEvents(h held) (finish func()) {
 	assert.Equal(t, []any{model.BacklogExpired, int64(1)}, []any{events[0].Type, events[0].Count})
 	standing := must(r.Inspector.Standing(ctx, watched, events[0].Resource))(t)
 	assert.Equal(t, []any{[]inspect.Trouble{inspect.MessagesExpired}, int64(0)}, []any{standing.Troubles, standing.NewlyExpired})
-	must(r.Events.Work(ctx, nil))(t)
+	must(r.Events.Work(ctx, new(agenda.Turn)))(t)
 	return func() {
 		r.elapsed.Add(int64(2 * time.Minute))
-		must(r.Events.Work(ctx, nil))(t)
+		must(r.Events.Work(ctx, new(agenda.Turn)))(t)
 		assert.Len(t, toldResources(t, r), lossy)
 	}
 }
