@@ -124,6 +124,8 @@ func (p *Place) restoreFormat1(ctx context.Context, now time.Time, backup io.Rea
 	if err != nil {
 		return 0, err
 	}
+	// The open file stays readable, so a kill in the long step that follows leaves no secrets behind.
+	_ = os.RemoveAll(temporary)
 	return p.Restore(ctx, now, converted)
 }
 
