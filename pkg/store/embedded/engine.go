@@ -51,7 +51,7 @@ type engine struct {
 
 func openEngine(f folder, create bool, opts Options) (*engine, error) {
 	e := &engine{
-		fuse:   newFuse(zeroedLogs{f.fs}),
+		fuse:   newFuse(&zeroedLogs{FS: f.fs}),
 		folder: f,
 		logger: opts.Logger,
 		lanes:  map[model.ID]*lane{},
