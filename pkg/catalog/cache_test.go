@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/kurir-mq/kurir/pkg/catalog"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
 )
@@ -57,5 +58,22 @@ func TestCallersWhoMissTogetherShareOneRead(t *testing.T) {
 		}
 		require.NoError(t, callers.Wait())
 		assert.EqualValues(t, 2, s.reads.Load())
+	})
+}
+
+func TestNothingOfAForgottenTopicStaysCached(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		s, topic := &distantStore{Store: embeddedtest.New(t)}, model.NewID(time.Now())
+		c := catalog.New(s, time.Now)
+		readsForRecipients := func() int64 {
+			_, subsErr := c.Subscriptions.All(t.Context(), topic.String())
+			_, groupsErr := c.Groups.All(t.Context(), topic.String())
+			require.NoError(t, errors.Join(subsErr, groupsErr))
+			return s.reads.Swap(0)
+		}
+		assert.EqualValues(t, 2, readsForRecipients())
+		assert.Zero(t, readsForRecipients())
+		c.ForgetTopic(topic)
+		assert.EqualValues(t, 2, readsForRecipients())
 	})
 }

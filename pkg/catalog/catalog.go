@@ -66,6 +66,12 @@ func (c *Catalog) Propagate(ctx context.Context) error {
 	}
 }
 
+// ForgetTopic frees what is cached for a deleted topic, even if that is only that it had no recipients.
+func (c *Catalog) ForgetTopic(id model.ID) {
+	c.Subscriptions.scopes.evict(cacheKey{scope: id.String()})
+	c.Groups.scopes.evict(cacheKey{scope: id.String()})
+}
+
 // Shared reports whether other instances may change the catalog, so that a cached read can be behind.
 func (c *Catalog) Shared() bool { return c.store.Shared() }
 

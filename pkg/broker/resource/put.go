@@ -152,6 +152,9 @@ func Remove[R any](
 	if err := free(ctx, resource); err != nil {
 		d.Log.WarnContext(ctx, "what a deleted resource held stays until it expires", "kind", kind, "name", name, "error", err)
 	}
+	if topic, is := any(resource).(*model.Topic); is {
+		d.Catalog.ForgetTopic(topic.ID)
+	}
 	return nil
 }
 
