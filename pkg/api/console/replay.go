@@ -91,7 +91,9 @@ func replayForm(c *call) (*form, error) {
 		progress, err := c.broker.Backlogs.Replay(c.Context(), c.who, ref, chosen)
 		return c.progressed(pathOf(ref), "Replayed", progress), err
 	}
-	if problem == nil {
+	if problem == nil && c.Method == http.MethodPost {
+		f.button = "Replay" // the count has been seen, and is not worth making again
+	} else if problem == nil {
 		problem = f.countReplay(c, &s, chosen)
 	}
 	if problem != nil && c.Method != http.MethodPost {

@@ -54,7 +54,11 @@ func (t *tx) swap(from pebble.Reader, l *lane, change *store.Change) (bool, erro
 // Get implements store.Lanes.
 func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref store.Ref) (*store.Entry, error) {
 	return call(ctx, s, func(e *engine) (found *store.Entry, err error) {
-		err = e.withLane(e.observe(now), laneID, func(t *tx, l *lane) error {
+		at := e.observe(now)
+		if e.blank(laneID) {
+			return nil, nil
+		}
+		err = e.withLane(at, laneID, func(t *tx, l *lane) error {
 			t.reports = true
 			stored, err := l.entry(t.db, ref.ID)
 			if err != nil || stored == nil || !stored.is(ref) || stored.expires <= t.now {
