@@ -2,6 +2,7 @@ package console
 
 import (
 	"fmt"
+	"net/http"
 
 	g "maragu.dev/gomponents"
 	h "maragu.dev/gomponents/html"
@@ -33,7 +34,9 @@ func deleteForm(c *call) (*form, error) {
 			return c.goTo(listPath(ref.Kind), "Deleted the %s.", c.named(ref)), c.delete(ref)
 		},
 	}
-	f.detail, err = dependents(c, ref)
+	if c.Method != http.MethodPost { // finding them goes through the whole account
+		f.detail, err = dependents(c, ref)
+	}
 	return f.about(ref, metaOf(&s)), err
 }
 
