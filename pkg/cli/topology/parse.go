@@ -21,7 +21,8 @@ const (
 )
 
 var syntaxHints = strings.NewReplacer("yaml: ", "",
-	"cannot start any token", "cannot start any token, such as a tab in the indentation or a ``` fence")
+	"cannot start any token", "cannot start any token, such as a tab in the indentation, a ``` fence, or an @ outside quotes",
+	"did not find expected alphabetic or numeric character", "a value that starts with * or &, as a cron expression may, needs quotes")
 
 // Parse reads and checks a topology file, whose name is for errors. Each error has a line number.
 // Getenv resolves ${NAME} in endpoints, signing secrets and header values.

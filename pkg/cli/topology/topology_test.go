@@ -202,6 +202,8 @@ func TestABadFileNamesItsLine(t *testing.T) {
 		"queues:\n\tq:":                       "line 2",
 		"```yaml\nqueues:":                    "fence",
 		"queues:\n q:\n  maxBytes:\u00a02048": "f.yaml:3: expected entries of the form name: value here, with a plain space",
+		"cron: */5 * * * *":                   "needs quotes",
+		"cron: @daily":                        "@ outside quotes",
 		"queus:":                              `f.yaml:1: unknown key "queus"`,
 		"queues:\n - q":                       "f.yaml:2: expected entries",
 		"queues:\n q:\n q:":                   `f.yaml:3: "q" is also on line 2`,
