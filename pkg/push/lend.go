@@ -17,8 +17,14 @@ import (
 // relay's instances share one limiter for each subscription, in one record for the whole topic, so
 // a batch costs one write however many subscriptions have a rate.
 
-// loanLife only bounds the space that statuses take. After it, the next push renews the loan.
-const loanLife = 30 * model.Day
+const (
+	// loanLife only bounds the space that statuses take. After it, the next push renews the loan.
+	loanLife = 30 * model.Day
+	// tokenLife is how soon the relay must begin a push that it has counted. Later, it would join others' bursts.
+	tokenLife = 500 * time.Millisecond
+	// quickWrite is how long a write of the status usually takes at most.
+	quickWrite = 50 * time.Millisecond
+)
 
 // lentRates holds the limiters of one topic. The JSON tags are the stored format.
 type lentRates struct {
@@ -42,7 +48,7 @@ func (r *lentRates) spend(part *parcel, now time.Time) bool {
 	if emptyAt.After(now) {
 		return false
 	}
-	r.EmptyAt[part.sub.ID], r.Spent = emptyAt.UnixMicro(), now
+	r.EmptyAt[part.sub.ID], r.Spent, part.counted = emptyAt.UnixMicro(), now, now
 	return true
 }
 
@@ -79,6 +85,16 @@ func (p *Pusher) spendLentRates(ctx context.Context, parcels []*parcel) {
 	}
 }
 
+// stillWithinRate is asked just before each push, since the store or the function may have stalled
+// after the parcel was counted.
+func (p *Pusher) stillWithinRate(ctx context.Context, part *parcel) bool {
+	if part.sub.MaxRate == 0 {
+		return true
+	}
+	current, err := p.statuses.cached(ctx, part.sub)
+	return err == nil && current.RateLent.Equal(part.rateLent) && p.now().Sub(part.counted) <= tokenLife
+}
+
 // worthLending reports whether the relay could have tried a message, had it had the rate.
 func (d *drainer) worthLending(e *lane.Entry) bool {
 	plain := e.Key == "" && e.Attempts == 0 && !e.Message.Due.After(e.Message.Sent)
@@ -104,13 +120,12 @@ func (d *drainer) takeRateBack(ctx context.Context) (obstacle, error) {
 		if err != nil || next.After(d.now()) {
 			return obstacle{kind: empty, until: store.Never}, err
 		}
-		limiter := d.flow.limiter.Load()
-		// The relay's caches must lapse, and then the limiter that it may have emptied must fill.
-		wait := catalog.SharedCacheLife + tokenTime(limiter, float64(limiter.Burst()))
-		err = d.statuses.update(ctx, d.sub, func(s *status) {
-			s.RateLent, s.RateBack = time.Time{}, d.now().Add(wait)
-			d.status.RateLent, d.status.RateBack = s.RateLent, s.RateBack
-		})
+		began := d.now()
+		err = d.endLoan(ctx)
+		if err == nil && d.now().Sub(began) > quickWrite {
+			// The relay kept the rate until that write was made, so the wait must count from its end.
+			err = d.endLoan(ctx)
+		}
 		if err != nil {
 			return obstacle{}, err
 		}
@@ -120,4 +135,15 @@ func (d *drainer) takeRateBack(ctx context.Context) (obstacle, error) {
 		return obstacle{kind: limited, until: d.status.RateBack}, nil
 	}
 	return obstacle{}, nil
+}
+
+// endLoan stores when the task may push again: the relay's caches must lapse, and then the limiter
+// that it may have emptied must fill.
+func (d *drainer) endLoan(ctx context.Context) error {
+	limiter := d.flow.limiter.Load()
+	wait := quickWrite + catalog.SharedCacheLife + tokenTime(limiter, float64(limiter.Burst()))
+	return d.statuses.update(ctx, d.sub, func(s *status) {
+		s.RateLent, s.RateBack = time.Time{}, d.now().Add(wait)
+		d.status.RateLent, d.status.RateBack = s.RateLent, s.RateBack
+	})
 }

@@ -1,10 +1,15 @@
 package push_test
 
 import (
+	"context"
 	"fmt"
 	"math/rand/v2"
+	"slices"
+	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/assert"
@@ -12,6 +17,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 func maxRate(rate int) edit { return func(s *model.SubscriptionSettings) { s.MaxRate = rate } }
@@ -90,6 +96,72 @@ func TestRateHoldsWhileRelaysAndTheBacklogTakeTurns(t *testing.T) {
 						require.LessOrEqual(t, float64(last-first+1), allowed+0.1, "pushes %d to %d", first, last)
 					}
 				}
+			})
+		})
+	}
+}
+
+// stallingStore holds up the next write of one kind of record, as throttling or a lost reply does.
+type stallingStore struct {
+	store.Store
+	kind          string
+	before, after time.Duration
+	armed         atomic.Bool
+}
+
+func (s *stallingStore) PutRecord(ctx context.Context, now time.Time, space string, record store.Record) (uint64, error) {
+	if strings.HasPrefix(space, s.kind+"/") && s.armed.Swap(false) {
+		time.Sleep(s.before)
+		defer time.Sleep(s.after)
+	}
+	return s.Store.PutRecord(ctx, now, space, record)
+}
+
+func TestRateHoldsWhenTheStoreStalls(t *testing.T) {
+	const stall = 2900 * time.Millisecond
+	ordered := func(w *world, n int) {
+		for i := range n {
+			w.publish(model.Content{Body: []byte("ordered"), OrderKey: fmt.Sprint(i)})
+		}
+	}
+	for name, test := range map[string]struct {
+		store  *stallingStore
+		pushes int
+		work   func(w *world)
+	}{
+		"the relay counts a push while the task takes over": {&stallingStore{kind: "push-rate", before: stall}, 6, func(w *world) {
+			ordered(w, 5)
+			w.relayStores("stalled")
+		}},
+		"one relay's reply comes as the next pushes": {&stallingStore{kind: "push-rate", after: stall}, 2, func(w *world) {
+			go w.Pusher.Relay(w.ctx, w.stream(text("stalled")))
+			pass(stall - 100*time.Millisecond)
+			w.relayStores("prompt")
+		}},
+		"the task takes the rate back": {&stallingStore{kind: "push-status", before: stall}, 2, func(w *world) {
+			ordered(w, 1)
+			pass(stall - 100*time.Millisecond)
+			w.relayStores("prompt")
+		}},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				w := newWorld(t, true, func(c *broker.Config) {
+					test.store.Store = c.Store
+					c.Store, c.Push.Relayed = test.store, true
+				})
+				receiver := w.receiver("hook", status(200), maxRate(1))
+				w.relayStores("first")
+				pass(3 * time.Second)
+				require.False(t, w.relayStores("lent"))
+				pass(3 * time.Second)
+
+				test.store.armed.Store(true)
+				test.work(w)
+				pass(time.Minute)
+				require.False(t, test.store.armed.Load())
+				require.Len(t, receiver.seen(), 2+test.pushes)
+				assert.GreaterOrEqual(t, slices.Min(receiver.gaps()), time.Second)
 			})
 		})
 	}

@@ -28,8 +28,8 @@ type parcel struct {
 	// backlog is nil if the topic is gone, and via unless the relay tries the pushes.
 	backlog *lane.Lane
 	via     endpoint.Sender
-	// rateLent is status.RateLent.
-	rateLent time.Time
+	// rateLent is status.RateLent, and counted is when the pushes were counted against that rate.
+	rateLent, counted time.Time
 	// troubled says that the endpoint failed, was slow or was sent too much.
 	troubled atomic.Bool
 	// stored counts the messages that are left to the backlog.
@@ -121,8 +121,11 @@ func (p *Pusher) tryAtOnce(ctx context.Context, part *parcel, most int) {
 				places, _ = p.scheduler.wait(waiting, c, &f.places, cost) // without places it stays postponed
 				cancel()
 			}
-			if places.places > 0 {
-				defer p.scheduler.give(places)
+			if places.places == 0 {
+				return nil
+			}
+			defer p.scheduler.give(places)
+			if p.stillWithinRate(ctx, part) {
 				p.try(ctx, part, a)
 			}
 			return nil
