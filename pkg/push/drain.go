@@ -122,7 +122,7 @@ func (d *drainer) begin() {
 	defer d.flow.mu.Unlock()
 	d.flow.turns++
 	if d.flow.pace == unknown {
-		d.flow.pace, d.flow.quick = d.progress.Pace, d.progress.Quick
+		d.flow.pace, d.flow.known, d.flow.quick = d.progress.Pace, d.progress.Pace != unknown, d.progress.Quick
 	}
 }
 

@@ -59,7 +59,9 @@ type flow struct {
 	// cost is the places of the last request.
 	cost int
 
-	pace    pace
+	pace pace
+	// known says that a request has ended, here or before.
+	known   bool
 	breaker *breaker
 	// failed, slowed and succeeded are when a request last failed, was slow, and was neither.
 	// limited is when the rate last held one back.
@@ -111,20 +113,27 @@ func (f *flow) takeGrant() ticket {
 type load struct {
 	open, retries, unstored, cost int
 	// waiting says that the flow has asked for places, or has a grant that it has not taken.
-	waiting         bool
-	pace            pace
+	waiting, known bool
+	pace           pace
+	// longest is the age of the oldest open request.
+	longest         time.Duration
 	failing, booked time.Time
 }
 
 func (f *flow) load() load {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	if oldest := f.open.Front(); oldest != nil && time.Since(oldest.Value.(*attempt).began) > slowPush {
+	var longest time.Duration
+	if oldest := f.open.Front(); oldest != nil {
+		longest = time.Since(oldest.Value.(*attempt).began)
+	}
+	if longest > slowPush {
 		f.pace = slow
 	}
 	return load{
 		open: f.open.Len(), retries: f.retries, unstored: f.unstored, cost: f.cost,
-		waiting: f.queued || f.granted.places > 0, pace: f.pace, failing: f.failing, booked: f.booked,
+		waiting: f.queued || f.granted.places > 0, known: f.known, pace: f.pace, longest: longest,
+		failing: f.failing, booked: f.booked,
 	}
 }
 
@@ -167,6 +176,7 @@ func (f *flow) end(a *attempt, now time.Time, byCrew bool) (first bool) {
 }
 
 func (f *flow) learn(a *attempt, now time.Time) {
+	f.known = true
 	switch {
 	case a.slow:
 		f.pace, f.slowed = slow, now

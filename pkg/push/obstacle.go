@@ -54,10 +54,16 @@ func (d *drainer) patience(met obstacle) time.Duration {
 		stay = briefWait
 	}
 	left := stay - time.Since(d.active)
-	if current.unstored > 0 {
+	if current.unstored > 0 || d.placesComing(current) {
 		return max(left, briefWait)
 	}
 	return left
+}
+
+// placesComing reports whether the turn waits for places in a queue that moves, so that ending it
+// and being woken would only cost more.
+func (d *drainer) placesComing(current load) bool {
+	return current.waiting && current.pace == prompt && d.scheduler.pools[prompt].Waited(d.sub.Account) < briefWait
 }
 
 // await waits for an obstacle to end, and reports whether the turn should go on.
@@ -78,7 +84,7 @@ func (d *drainer) await(ctx context.Context, met obstacle) (bool, error) {
 	select {
 	case <-d.flow.changed:
 	case <-time.After(patience):
-		return false, nil
+		return d.placesComing(d.flow.load()), nil
 	case <-ctx.Done():
 	}
 	return true, nil

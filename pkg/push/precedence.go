@@ -9,6 +9,7 @@ import (
 	"golang.org/x/time/rate"
 
 	"github.com/kurir-mq/kurir/pkg/lane"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -16,11 +17,13 @@ const (
 	// busyRate is the deliveries a second from which a process is busy.
 	busyRate = 1000
 	// failingRate is how many times a second an account's failing endpoints may then be sent to, and
-	// failingBatch how many messages each time.
+	// failingBatch the most messages each time.
 	failingRate  = 50
 	failingBatch = 8
 	// maxFailingWait bounds a wait for that, so that none goes on long after the process was busy.
 	maxFailingWait = time.Minute
+	// firstAnswerWait outlasts the usual timeout, and keeps a long job from holding back the next for long.
+	firstAnswerWait = model.DefaultPushTimeout + 5*time.Second
 )
 
 // precedence puts endpoints that work ahead of those that fail, while the process is busy. A failure
@@ -76,22 +79,17 @@ func (p *precedence) book(account string, now time.Time) (at time.Time, booked b
 // giveWay narrows what the turn claims while the process is busy, or returns what it must wait for.
 func (d *drainer) giveWay(ctx context.Context, current load, want *lane.Want) (obstacle, error) {
 	now := d.now()
-	if current.failing.IsZero() && current.pace != unknown || !d.precedence.busy(now) {
+	if current.failing.IsZero() && current.known || !d.precedence.busy(now) {
 		return obstacle{}, nil
 	}
 	if !current.failing.After(d.status.Closed) {
-		if current.pace == unknown {
-			// One request shows whether a new endpoint works.
-			want.Max = 1
-			if current.open > 0 {
-				return obstacle{kind: busy, until: now.Add(slowPush + briefWait)}, nil
-			}
-		}
-		return obstacle{}, nil
+		return d.tryOne(current, want), nil
 	}
-	want.Max = min(want.Max, failingBatch)
 	at := current.booked
-	if at.IsZero() {
+	if !at.IsZero() {
+		want.Max = 1 // it had to wait, so many are failing
+	} else {
+		want.Max = min(want.Max, failingBatch)
 		next, err := d.backlog.NextDue(ctx, lane.Selection{})
 		if err != nil || next.After(now) {
 			return obstacle{kind: empty, until: store.Never}, err
@@ -106,6 +104,18 @@ func (d *drainer) giveWay(ctx context.Context, current load, want *lane.Want) (o
 		return obstacle{kind: limited, until: at}, nil
 	}
 	return obstacle{}, nil
+}
+
+// tryOne holds a new endpoint to one request, which shows whether it works.
+func (d *drainer) tryOne(current load, want *lane.Want) obstacle {
+	switch left := firstAnswerWait - current.longest; {
+	case current.known || left <= 0:
+	case current.open > 0:
+		return obstacle{kind: busy, until: d.now().Add(left)}
+	default:
+		want.Max = 1
+	}
+	return obstacle{}
 }
 
 // book notes when a failing endpoint may be sent to. Its next request uses that up.

@@ -18,6 +18,8 @@ const (
 	paces
 )
 
+const promptGrant = 8
+
 // scheduler shares a process's requests, and the memory for their bodies, among accounts and then
 // among subscriptions. It counts both in places: a request takes one, or more if its body is large.
 //
@@ -57,8 +59,8 @@ type ticket struct {
 // newScheduler keeps a fifth of each pool for accounts other than the busiest.
 func newScheduler(requests, memory int) *scheduler {
 	s := &scheduler{placeBytes: max(memory/requests, 1), reading: share.Of(int64(max(memory/4, 1))), uses: map[class]use{}}
-	for p, fifths := range [paces]int{prompt: 4, unknown: 3, slow: 2} {
-		s.limits[p] = max(requests*fifths/5, 1)
+	for p, tenths := range [paces]int{prompt: 8, unknown: 5, slow: 4} {
+		s.limits[p] = max(requests*tenths/10, 1)
 		s.pools[p] = share.Of(int64(s.limits[p]))
 	}
 	return s
@@ -68,6 +70,15 @@ func newScheduler(requests, memory int) *scheduler {
 // smallest pool takes all of that.
 func (s *scheduler) cost(bytes int) int {
 	return min(max((bytes+s.placeBytes-1)/s.placeBytes, 1), s.limits[slow])
+}
+
+// firstGrant returns the places that a subscription which holds none waits for. A prompt endpoint soon
+// gives them back, so it gets enough for a small batch.
+func (s *scheduler) firstGrant(p pace, cost int) int {
+	if p != prompt {
+		return cost
+	}
+	return max(cost, min(promptGrant, s.limits[slow]/promptGrant))
 }
 
 // take takes from least to most places, or none.

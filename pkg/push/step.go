@@ -41,7 +41,7 @@ func (d *drainer) step(ctx context.Context) (obstacle, error) {
 	case current.waiting || current.open+current.unstored > 0:
 		return obstacle{kind: busy, until: store.Never}, nil
 	default:
-		return d.ifDue(ctx, want.Selection, func() { d.enqueue(c, d.flow, current.cost) })
+		return d.ifDue(ctx, want.Selection, func() { d.enqueue(c, d.flow, d.scheduler.firstGrant(c.pace, current.cost)) })
 	}
 	defer func() { d.scheduler.give(places) }()
 	want.Max = min(want.Max, max(places.places/current.cost, 1))
