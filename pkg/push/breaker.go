@@ -208,8 +208,11 @@ func (p *Pusher) storeBreaker(ctx context.Context, sub *model.Subscription, f *f
 func (s *status) apply(change *breakerChange, now time.Time) {
 	if change.to == gobreaker.StateClosed {
 		s.ProbeAt, s.ProbeGap, s.NewestProbes, s.Newest, s.StaleProbes = time.Time{}, 0, 0, model.ID{}, 0
-		s.Closed, s.Trial = now, true
+		s.Closed, s.Trial, s.OldestNext = now, true, false
 		return
+	}
+	if s.NewestProbes == 0 {
+		s.OldestNext = !s.OldestNext
 	}
 	s.StaleProbes = min(s.StaleProbes+1, earlyProbeAfter)
 	if change.retryAfter > 0 {

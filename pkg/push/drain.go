@@ -45,6 +45,8 @@ type progress struct {
 	Quick bool `json:"q,omitempty"`
 	// RateEmpty is flow.emptyAt.
 	RateEmpty int64 `json:"r,omitempty"`
+	// LastPush is later than the status's by as long as that took to write.
+	LastPush int64 `json:"t,omitempty"`
 	// UntriedNext gives untried messages the next claim, so that retries cannot use up a cap.
 	UntriedNext bool `json:"u,omitempty"`
 	// ExpireAt is when a halted backlog is next searched for what has expired.

@@ -96,7 +96,7 @@ func TestRetriesTakeAtMostHalfOfTheRequestsInFlight(t *testing.T) {
 				retries.hold(4 * time.Second)
 			} else {
 				firsts.hold(100 * time.Millisecond)
-				if number(r)%5 == 0 {
+				if number(r)%2 == 0 {
 					return
 				}
 			}

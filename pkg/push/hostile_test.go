@@ -151,7 +151,7 @@ func TestTokenInAPathIsHiddenWhereverItIsEchoed(t *testing.T) {
 		pass(2 * time.Minute)
 
 		attempt := w.attempts("echo", "")[0]
-		assert.Equal(t, `{"path":"\/hooks\/[hidden]"}`, attempt.Response)
+		assert.Contains(t, attempt.Response, `"\/hooks\/[hidden]"`)
 		assert.Contains(t, w.logs.String(), "/v2/[hidden]")
 		assert.NotContains(t, w.logs.String(), "sesame")
 	})

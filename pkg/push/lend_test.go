@@ -166,3 +166,17 @@ func TestRateHoldsWhenTheStoreStalls(t *testing.T) {
 		})
 	}
 }
+
+func TestLongGapCountsFromThePushWhenTheStoreStalls(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		stalling := &stallingStore{kind: "push-status", after: 3 * time.Second}
+		w := newWorld(t, true, func(c *broker.Config) { stalling.Store, c.Store = c.Store, stalling })
+		receiver := w.receiver("hook", status(200), maxRate(1), func(s *model.SubscriptionSettings) { s.RatePeriod = time.Minute })
+		stalling.armed.Store(true)
+		w.publish(numbered(0, 2)...)
+		pass(3 * time.Minute)
+		require.False(t, stalling.armed.Load())
+		require.Len(t, receiver.seen(), 2)
+		assert.GreaterOrEqual(t, receiver.gaps()[0], time.Minute)
+	})
+}

@@ -81,10 +81,15 @@ func (d *drainer) await(ctx context.Context, met obstacle) (bool, error) {
 	case met.kind == empty:
 		return d.awaitWork(ctx, met, patience)
 	}
+	left := met.until.Sub(d.now())
+	endsSoon := left > 0 && left <= patience
+	if endsSoon {
+		patience = left
+	}
 	select {
 	case <-d.flow.changed:
 	case <-time.After(patience):
-		return d.placesComing(d.flow.load()), nil
+		return endsSoon || d.placesComing(d.flow.load()), nil
 	case <-ctx.Done():
 	}
 	return true, nil

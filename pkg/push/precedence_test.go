@@ -2,6 +2,7 @@ package push_test
 
 import (
 	"fmt"
+	"net/http"
 	"testing"
 	"time"
 
@@ -32,5 +33,25 @@ func TestFailingEndpointsGiveWayOnlyWhileTheProcessIsBusy(t *testing.T) {
 		assert.InDelta(t, 2*failing+75, len(refusing.seen()), 5)
 		pass(3 * time.Second)
 		assert.Len(t, refusing.seen(), 3*failing, "each has had its retry")
+	})
+}
+
+func TestNewEndpointThatHangsGetsOneRequestWhileTheProcessIsBusy(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.receiver("healthy", status(200))
+		var open gauge
+		hanging := w.host("hanging", func(http.ResponseWriter, request) { open.hold(time.Minute) })
+		w.topicOf(root, "new", 1, "http://hanging.test")
+		for i := range 70 {
+			w.publish(numbered(0, model.MaxBatch)...)
+			if i == 20 {
+				_, err := w.Publish(w.ctx, root, "new", make([]model.Draft, 5), broker.AllOrNone)
+				require.NoError(t, err)
+			}
+			pass(80 * time.Millisecond)
+		}
+		assert.Len(t, hanging.seen(), 1)
+		pass(time.Minute)
+		assert.GreaterOrEqual(t, len(hanging.seen()), 5)
 	})
 }

@@ -80,7 +80,7 @@ func (d *drainer) claimProbe(ctx context.Context, want lane.Want) ([]lane.Entry,
 }
 
 // chooseProbe returns the newest untried message if it came after the last such probe. Otherwise it
-// tosses a coin between one from a random time and nil, which stands for the oldest.
+// takes turns between one from a random time and nil, which stands for the oldest.
 func (d *drainer) chooseProbe(ctx context.Context, untried lane.Selection) (*lane.Entry, error) {
 	oldest, err := d.backlog.NextDue(ctx, untried)
 	if err != nil || oldest.After(d.now()) {
@@ -99,10 +99,10 @@ func (d *drainer) chooseProbe(ctx context.Context, untried lane.Selection) (*lan
 		err = d.statuses.update(ctx, d.sub, func(s *status) { s.NewestProbes = 0 })
 	}
 	span := d.status.Newest.Time().Sub(oldest)
-	if err != nil || span <= 0 || rand.N(2) == 0 { //nolint:gosec // only for variety
+	if err != nil || span <= 0 || d.status.OldestNext {
 		return nil, err
 	}
-	return d.backlog.LastUntried(ctx, oldest, oldest.Add(rand.N(span)+time.Millisecond), d.wants) //nolint:gosec // as above
+	return d.backlog.LastUntried(ctx, oldest, oldest.Add(rand.N(span)+time.Millisecond), d.wants) //nolint:gosec // only for variety
 }
 
 // onTrial reports whether the message waited for the breaker that has just closed.

@@ -71,7 +71,8 @@ func tokenTime(limiter *rate.Limiter, tokens float64) time.Duration {
 // returns how long to wait instead.
 func (d *drainer) rateAllows() (pushes int, wait time.Duration) {
 	if gap := longGap(d.sub); gap > 0 {
-		return 1, max(d.status.LastPush.Add(gap).Sub(d.now()), 0)
+		last := model.Later(d.status.LastPush, time.UnixMilli(d.progress.LastPush))
+		return 1, max(last.Add(gap).Sub(d.now()), 0)
 	}
 	limiter := d.flow.limiter.Load()
 	tokens, worthwhile := limiter.Tokens(), float64(max(limiter.Burst()/8, 1))
@@ -100,5 +101,8 @@ func (d *drainer) spendRate(ctx context.Context, pushes int) (spent bool, err er
 			s.LastPush = now
 		}
 	})
+	if spent && err == nil {
+		d.progress.LastPush = d.now().UnixMilli()
+	}
 	return spent, err
 }

@@ -59,8 +59,8 @@ type ticket struct {
 // newScheduler keeps a fifth of each pool for accounts other than the busiest.
 func newScheduler(requests, memory int) *scheduler {
 	s := &scheduler{placeBytes: max(memory/requests, 1), reading: share.Of(int64(max(memory/4, 1))), uses: map[class]use{}}
-	for p, tenths := range [paces]int{prompt: 8, unknown: 5, slow: 4} {
-		s.limits[p] = max(requests*tenths/10, 1)
+	for p, fifths := range [paces]int{prompt: 4, unknown: 3, slow: 2} {
+		s.limits[p] = max(requests*fifths/5, 1)
 		s.pools[p] = share.Of(int64(s.limits[p]))
 	}
 	return s

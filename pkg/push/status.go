@@ -18,6 +18,8 @@ type status struct {
 	// Newest is the last entry to be a probe for being the newest, and NewestProbes counts such probes in a row.
 	Newest       model.ID `json:"newest,omitzero"`
 	NewestProbes int      `json:"newestProbes,omitempty"`
+	// OldestNext says that the next of the other probes takes the oldest entry.
+	OldestNext bool `json:"oldestNext,omitempty"`
 	// StaleProbes counts the probes since one took a new message, that one included, up to earlyProbeAfter.
 	StaleProbes int `json:"staleProbes,omitempty"`
 	// Closed is when the breaker last closed. It tells every instance to forget earlier failures.
