@@ -6,24 +6,14 @@
 package cron
 
 import (
-	"regexp"
-	"strings"
-	"sync"
 	"time"
-	_ "time/tzdata" // Lambda and a bare container have no zones of their own
 
 	gocron "github.com/netresearch/go-cron"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
-const (
-	fields   = 5
-	allHours = 1<<24 - 1
-)
-
-var parser = gocron.MustNewParser(gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor |
-	gocron.DowOrDom | gocron.DomL | gocron.DomW | gocron.DowNth | gocron.DowLast)
+const allHours = 1<<24 - 1
 
 // Timetable is an expression in a zone.
 type Timetable struct {
@@ -51,58 +41,8 @@ func Check(expression, zone string, now time.Time) (*Timetable, error) {
 	return timetable, err
 }
 
-func parseExpression(expression string) (*gocron.SpecSchedule, error) {
-	if err := model.CheckLabel("the cron expression", expression); err != nil {
-		return nil, err
-	}
-	refuse := func(cause any) (*gocron.SpecSchedule, error) {
-		return nil, model.Errorf(model.InvalidArgument, "the cron expression %q cannot be used: %v", expression, cause)
-	}
-	lower := strings.ToLower(expression)
-	switch {
-	case strings.Contains(lower, "tz="):
-		return refuse("give the time zone by itself")
-	case strings.HasPrefix(lower, "@every"):
-		return refuse("write an interval as a step, such as */5 * * * *")
-	case strings.HasPrefix(lower, "@"):
-		expression = lower
-	case len(strings.Fields(expression)) != fields:
-		return refuse("it needs five fields: minute, hour, day of the month, month and day of the week")
-	}
-	parsed, err := parser.Parse(expression)
-	if err != nil {
-		return refuse(err)
-	}
-	wall := *parsed.(*gocron.SpecSchedule)
-	wall.Location = time.UTC
-	if wall.Minute<<4 == 0 || wall.Hour&allHours == 0 {
-		return refuse("it names no minute or no hour")
-	}
-	return &wall, nil
-}
-
-var (
-	zones sync.Map // of a name to its *time.Location
-	// zoneName leaves out the other files that a host keeps among its zones.
-	zoneName = regexp.MustCompile(`^[A-Z][\w+-]*(/[A-Z][\w+-]*)*$`)
-)
-
-func loadZone(name string) (*time.Location, error) {
-	if strings.EqualFold(name, "UTC") {
-		return time.UTC, nil
-	}
-	if zone, known := zones.Load(name); known {
-		return zone.(*time.Location), nil
-	}
-	if name != "Local" && len(name) <= model.MaxKeyLength && zoneName.MatchString(name) {
-		if zone, err := time.LoadLocation(name); err == nil {
-			zones.Store(name, zone)
-			return zone, nil
-		}
-	}
-	return nil, model.Errorf(model.InvalidArgument,
-		"the time zone %.64q is unknown: give an IANA name with its capitals, such as Asia/Jakarta or America/New_York", name)
-}
+// Zone returns the zone's name, with its capitals.
+func (t *Timetable) Zone() string { return t.zone.String() }
 
 // Next returns the first tick after the given time, or zero if there is none within five years.
 func (t *Timetable) Next(after time.Time) time.Time {

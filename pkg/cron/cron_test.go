@@ -21,6 +21,9 @@ func TestTicks(t *testing.T) {
 		{"0 0 5 * 0", "UTC", "2027-01-01T00:00:00Z", "01-03T00:00Z 01-05T00:00Z 01-10T00:00Z"},
 		{"0 0 L * *", "UTC", "2027-01-31T00:00:00Z", "02-28T00:00Z 03-31T00:00Z"},
 		{"0 0 * * FRI#2", "UTC", "2027-01-01T00:00:00Z", "01-08T00:00Z 02-12T00:00Z"},
+		{"0 0 * January-february monday,Thursday", "europe/ROME", "2027-01-01T00:00:00Z", "01-04T00:00+01:00 01-07T00:00+01:00"},
+		{"0 0 * march friday#l", "america/port-au-prince", "2027-01-01T00:00:00Z", "03-26T00:00-04:00"},
+		{"0 0 l * *", "UTC", "2027-01-31T00:00:00Z", "02-28T00:00Z"},
 		{"@Daily", "Asia/Jakarta", "2027-01-01T00:00:00Z", "01-02T00:00+07:00"},
 		{"0 0 29 2 *", "Europe/Rome", "2028-03-01T00:00:00Z", "02-29T00:00+01:00"},
 		{"0 12 * * *", "Europe/Rome", "2040-12-30T12:00:00Z", "12-31T12:00+01:00 01-01T12:00+01:00"},
@@ -114,8 +117,11 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	for _, c := range []struct{ expression, zone, cause string }{
 		{"", "UTC", "five fields"}, {"0 0 9 * * *", "UTC", "five fields"}, {"60 * * * *", "UTC", "59"}, {"* * * * funday", "UTC", "funday"},
 		{", * * * *", "UTC", "no minute"}, {"*/0 * * * *", "UTC", "step"}, {"0 0 30 2 *", "Europe/Rome", "never fires"},
-		{"@every 5m", "UTC", "step"}, {"@reboot", "UTC", "@reboot"}, {"TZ=UTC * * * *", "UTC", "by itself"},
-		{"@daily", "Mars/Olympus", "IANA"}, {"@daily", "europe/rome", "capitals"}, {"@daily", "Local", "IANA"}, {"@daily", "../etc", "IANA"},
+		{"@every 5m", "UTC", "step"}, {"@reboot", "UTC", "@hourly"}, {"TZ=UTC * * * *", "UTC", "by itself"},
+		{"@daily", "Mars/Olympus", "IANA"}, {"@daily", "Local", "IANA"}, {"@daily", "../etc", "IANA"},
+		{"0 0 * * 1,5L", "UTC", `the day of the week cannot be "5L": it takes 0 to 7`}, {"H * * * *", "UTC", `the minute cannot be "H"`},
+		{"0 */x * * *", "UTC", `the hour "*/x" has a bad step`}, {"0 0 32W * *", "UTC", `the day of the month cannot be "32W"`},
+		{"0 0 * monday *", "UTC", `the month cannot be "monday"`}, {"@daily", "local", "IANA"},
 	} {
 		_, err := cron.Check(c.expression, c.zone, time.Now())
 		assert.Equal(t, model.InvalidArgument, model.CodeOf(err), c)

@@ -55,8 +55,10 @@ func (s *Scheduler) prepare(ctx context.Context, to resource.Destination, sc *mo
 	}
 	now := s.dir.Now()
 	timetable, err := cron.Check(sc.Cron, sc.TimeZone, now)
-	switch {
-	case err != nil:
+	if err != nil {
+		return first, err
+	}
+	switch sc.TimeZone = timetable.Zone(); {
 	case sc.Paused:
 		sc.Task = model.ID{}
 	case old == nil || old.Paused || old.Cron != sc.Cron || old.TimeZone != sc.TimeZone:

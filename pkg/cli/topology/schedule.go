@@ -43,8 +43,10 @@ func (t *Topology) resolveSchedule(ref Ref, given *wire.ScheduleSettings) (*wire
 	edit(&s)
 	err = cmp.Or(err, s.Complete(admit))
 	// The timing is judged first, so that blame does not take its fault for the message's.
-	if _, badTiming := cron.Check(s.Cron, s.TimeZone, time.Now()); s.Cron != "" {
-		err = cmp.Or(badTiming, err)
+	if timetable, badTiming := cron.Check(s.Cron, s.TimeZone, time.Now()); badTiming == nil {
+		s.TimeZone = timetable.Zone()
+	} else if s.Cron != "" {
+		err = badTiming
 	}
 	return new(translate.ScheduleSettings(&s)), err
 }
