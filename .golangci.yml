@@ -44,7 +44,7 @@ linters:
     forbidigo:
       analyze-types: true
       forbid:
-        - pattern: ^(store|embedded|dynamo)\.(Store|Lanes|Logs)\.(Append|Claim|Swap|Get|NextDue|Wait|Scan|Count|Drop|Retain|KeepCounters|ReadLog|NextOffset|CountLog|RemoveFromLog)$
+        - pattern: ^(store|embedded|dynamo)\.(Store|Lanes|Logs)\.(Append|Claim|Swap|Get|Holds|NextDue|Wait|Scan|Count|Drop|Retain|KeepCounters|ReadLog|NextOffset|CountLog|RemoveFromLog)$
           pkg: ^github\.com/kurir-mq/kurir/pkg/store
           msg: only lane, agenda and history call the store's lanes and logs
     gosec:

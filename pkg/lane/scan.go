@@ -35,6 +35,18 @@ func (l *Lane) Get(ctx context.Context, ref store.Ref) (*Entry, error) {
 	return nil, nil
 }
 
+// Holds reports for each entry, which may be another lane's or a log's, whether this lane stores one with its Ref.
+func (l *Lane) Holds(ctx context.Context, entries []Entry) ([]bool, error) {
+	if len(entries) == 0 {
+		return nil, nil
+	}
+	refs := make([]store.Ref, len(entries))
+	for i := range entries {
+		refs[i] = entries[i].Ref
+	}
+	return l.keeper.store.Holds(ctx, l.keeper.now(), l.ID, refs)
+}
+
 // visible opens entries, less those that a lower retention hides or that were rolled back. An expired
 // push stays in sight until it is a dead letter.
 func (l *Lane) visible(stored []store.Entry) []Entry {

@@ -65,6 +65,9 @@ type Lanes interface {
 	// Get returns the latest state of an entry, with its payload, or nil.
 	Get(ctx context.Context, now time.Time, lane model.ID, ref Ref) (*Entry, error)
 
+	// Holds reports for each ref whether Get would find it. It reads no payload.
+	Holds(ctx context.Context, now time.Time, lane model.ID, refs []Ref) ([]bool, error)
+
 	// NextDue returns the earliest time at which something in the selection is claimable, which
 	// may be in the past, or Never. It may be too early, as for an entry that has expired.
 	NextDue(ctx context.Context, now time.Time, from Selection) (time.Time, error)

@@ -11,7 +11,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/filter"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/parallel"
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
@@ -194,17 +193,16 @@ func (r *Range) read(ctx context.Context, dir *resource.Directory, src *resource
 
 // notWaiting returns the logged messages whose first copy has left the backlog of src, or never was in it.
 func notWaiting(ctx context.Context, src *resource.Source, logged []lane.Entry) (missing []lane.Entry, err error) {
-	waiting := make([]*lane.Entry, len(logged))
-	err = parallel.Each(len(logged), func(i int) (err error) {
-		waiting[i], err = src.Backlog.Get(ctx, logged[i].Ref)
-		return err
-	})
+	waiting, err := src.Backlog.Holds(ctx, logged)
+	if err != nil {
+		return nil, err
+	}
 	for i := range logged {
-		if waiting[i] == nil {
+		if !waiting[i] {
 			missing = append(missing, logged[i])
 		}
 	}
-	return missing, err
+	return missing, nil
 }
 
 // deliverAgain puts logged messages in the backlog of src for the replay with the given ID, and

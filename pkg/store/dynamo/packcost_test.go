@@ -39,6 +39,22 @@ func TestCostOfMessagesInTens(t *testing.T) {
 	assert.LessOrEqual(t, used.Units()/(10*batches), 1.35)
 }
 
+func TestCostOfAskingWhichPackedEntriesAreHeld(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	var refs []store.Ref
+	for _, item := range r.fill(250, r.message) {
+		refs = append(refs, store.Ref{ID: item.ID})
+	}
+	cold := r.another()
+	used := r.cost(func() {
+		held, err := cold.store.Holds(t.Context(), r.now, r.lane, refs)
+		require.NoError(t, err)
+		assert.NotContains(t, held, false)
+	})
+	assert.LessOrEqual(t, used.ReadUnits, 15.0)
+}
+
 func TestCostOfTensReceivedSinglyBy32(t *testing.T) {
 	const receivers = 32
 	for _, test := range []struct {

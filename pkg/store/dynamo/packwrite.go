@@ -176,31 +176,6 @@ func (s *Store) unpack(ctx context.Context, now time.Time, m *memo, p *pack, sea
 	})
 }
 
-// findPacked returns the entry with the ID if a pack holds it. Otherwise left says whether one may
-// have unpacked it.
-func (s *Store) findPacked(ctx context.Context, now time.Time, m *memo, id model.ID) (found *member, left bool, err error) {
-	manifests, err := s.findManifests(ctx, m.id, []model.ID{id}, thorough)
-	if err != nil {
-		return nil, false, err
-	}
-	for _, f := range manifests {
-		p, n := f.with(nil), f.seatOf(id)
-		if err := s.rereadPack(ctx, p); err != nil {
-			return nil, false, err
-		}
-		if p.seats[n].open(now) {
-			return p.member(n), false, nil
-		}
-		if p.seats[n].kind == seatLeaving {
-			if err := s.tidyPack(ctx, now, m, p, []int{n}); err != nil {
-				return nil, false, err
-			}
-		}
-		left = left || p.seats[n].kind == seatEmpty
-	}
-	return nil, left, nil
-}
-
 func (s *Store) warnUntidy(ctx context.Context, m *memo, err error) {
 	s.logger.WarnContext(ctx, "left a pack for its next reader to tidy", "lane", m.id, "error", err)
 }

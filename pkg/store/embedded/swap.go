@@ -60,8 +60,8 @@ func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref sto
 		}
 		err = e.withLane(at, laneID, func(t *tx, l *lane) error {
 			t.reports = true
-			stored, err := l.entry(t.db, ref.ID)
-			if err != nil || stored == nil || !stored.is(ref) || stored.expires <= t.now {
+			stored, err := t.live(l, ref)
+			if stored == nil {
 				return err
 			}
 			l.keep(stored)
@@ -71,4 +71,34 @@ func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref sto
 		})
 		return found, err
 	})
+}
+
+// Holds implements store.Lanes.
+func (s *Store) Holds(ctx context.Context, now time.Time, laneID model.ID, refs []store.Ref) ([]bool, error) {
+	return call(ctx, s, func(e *engine) ([]bool, error) {
+		at, held := e.observe(now), make([]bool, len(refs))
+		if e.blank(laneID) {
+			return held, nil
+		}
+		return held, e.withLane(at, laneID, func(t *tx, l *lane) error {
+			t.reports = true
+			for i, ref := range refs {
+				stored, err := t.live(l, ref)
+				if err != nil {
+					return err
+				}
+				held[i] = stored != nil
+			}
+			return nil
+		})
+	})
+}
+
+// live returns the entry that ref names, or nil if it is absent or has expired.
+func (t *tx) live(l *lane, ref store.Ref) (*entry, error) {
+	stored, err := l.entry(t.db, ref.ID)
+	if err != nil || stored == nil || !stored.is(ref) || stored.expires <= t.now {
+		return nil, err
+	}
+	return stored, nil
 }

@@ -89,6 +89,12 @@ func (s *Store) Get(ctx context.Context, now time.Time, lane model.ID, ref store
 	return s.Store.Get(ctx, now, lane, ref)
 }
 
+// Holds implements store.Lanes, as Get does.
+func (s *Store) Holds(ctx context.Context, now time.Time, lane model.ID, refs []store.Ref) ([]bool, error) {
+	defer s.hold()()
+	return s.Store.Holds(ctx, now, lane, refs)
+}
+
 // Claim implements store.Lanes. It claims from the inner store, and puts back what is hidden.
 func (s *Store) Claim(ctx context.Context, now time.Time, claim store.Claim) (shown []store.Entry, err error) {
 	defer s.hold()()

@@ -37,6 +37,22 @@ var batchCases = cases{
 			r.requirePayload(items[slices.Index(itemIDs(items), entry.ID.String())].Payload, entry.Payload)
 		}
 	},
+	"says which of many entries it holds": func(r *rig) {
+		never := store.Ref{ID: r.newID()}
+		require.Equal(r, []bool{false}, r.holds(never))
+		items := slices.Concat(r.addMany(8), []store.Item{r.add()}, r.addMany(3, keyed("k")))
+		entries := r.drain(items...)
+		refs, want := []store.Ref{never}, []bool{false}
+		for i, e := range entries {
+			change := moving(e, r.now.Add(2*lease))
+			change.State.Note, change.Delete = []byte("why")[:i%2], i%3 == 0
+			r.apply(change)
+			refs, want = append(refs, e.Ref), append(want, !change.Delete)
+		}
+		require.Equal(r, want, r.holds(refs...))
+		r.pass(lifetime)
+		require.NotContains(r, r.holds(refs...), true)
+	},
 	"lets each entry go its own way": func(r *rig) {
 		items := slices.Concat(r.addMany(7, sized(100)), r.addMany(7, sized(2000)))
 		entries := r.drain(items...)

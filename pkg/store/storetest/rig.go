@@ -248,6 +248,13 @@ func (r *rig) find(ref store.Ref) *store.Entry {
 	return entry
 }
 
+func (r *rig) holds(refs ...store.Ref) []bool {
+	r.Helper()
+	held, err := r.store.Holds(r.Context(), r.now, r.lane, refs)
+	require.NoError(r, err)
+	return held
+}
+
 // race runs n functions at once, and fails if any does.
 func (r *rig) race(n int, run func(i int) error) {
 	r.Helper()
