@@ -76,7 +76,11 @@ func (c *applyCommand) printPlan(streams Streams, plan *topology.Plan) error {
 		streams.say("Subscriptions that look unchanged, but whose secrets cannot be compared and are sent again: %d.", n)
 	}
 	if plan.Unlisted > 0 && !c.Prune {
-		streams.say("Only on the server, and kept unless you add --prune: %d.", plan.Unlisted)
+		unlisted := fmt.Sprint(plan.Unlisted)
+		if plan.MoreUnlisted {
+			unlisted = "at least " + unlisted
+		}
+		streams.say("Only on the server, and kept unless you add --prune: %s.", unlisted)
 	}
 	return nil
 }

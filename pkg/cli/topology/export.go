@@ -28,7 +28,7 @@ func ExportWithTokens(ctx context.Context, api *client.Client, prefix string, ou
 }
 
 func write(ctx context.Context, api *client.Client, prefix string, out io.Writer, showEndpoint func(string) string) error {
-	t, err := fetch(ctx, api, prefix, func(Ref) bool { return true })
+	t, _, err := fetch(ctx, api, scope{prefix: prefix, opened: func(Ref) bool { return true }})
 	if err != nil {
 		return err
 	}

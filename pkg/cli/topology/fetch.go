@@ -14,9 +14,19 @@ import (
 // parallel is the number of requests at a time. It leaves room under a Lambda stack's default cap of 100.
 const parallel = 32
 
-// fetch reads the resources whose names start with prefix, and the parts of those that opened passes.
-func fetch(ctx context.Context, api *client.Client, prefix string, opened func(Ref) bool) (*Topology, error) {
-	t := &Topology{resources: map[Ref]*resource{}}
+// scope says what fetch reads.
+type scope struct {
+	// prefix starts the names of the queues, topics and templates.
+	prefix string
+	// opened passes those whose parts are read too.
+	opened func(Ref) bool
+	// needed, unless nil, lets a long list be left unfinished. What it names is then looked for singly.
+	needed *Topology
+}
+
+// fetch reads resources from a server. Whole is false if it has left some unread.
+func fetch(ctx context.Context, api *client.Client, within scope) (t *Topology, whole bool, err error) {
+	t = &Topology{resources: map[Ref]*resource{}}
 	var mu sync.Mutex
 	add := func(kind model.Kind, parent Ref, meta wire.Meta, settings any) {
 		mu.Lock()
@@ -24,14 +34,22 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(R
 		ref := parent.part(kind, meta.Name)
 		t.resources[ref] = &resource{Ref: ref, settings: settings, version: meta.Version}
 	}
-	top, all := client.ListOptions{Prefix: prefix, PageSize: model.MaxPage}, client.ListOptions{PageSize: model.MaxPage}
-	topics, err := api.Topics(top).Collect(ctx)
+	all, opened := client.ListOptions{PageSize: model.MaxPage}, within.opened
+	topics, allTopics, err := read(ctx, within, model.TopicKind, api.Topics, func(t *wire.Topic) (string, string) { return t.Name, "" })
 	if err != nil {
-		return nil, err
+		return nil, false, err
 	}
-	queues, err := api.Queues(top).Collect(ctx)
+	queues, allQueues, err := read(ctx, within, model.QueueKind, api.Queues, func(q *wire.Queue) (string, string) { return q.Name, *q.DeadLetterQueue })
 	if err != nil {
-		return nil, err
+		return nil, false, err
+	}
+	templates, allTemplates, err := read(ctx, within, model.TemplateKind, api.Templates, func(t *wire.Template) (string, string) { return t.Name, "" })
+	if withinReach(err) != nil {
+		return nil, false, err
+	}
+	whole = allTopics && allQueues && allTemplates
+	for _, template := range templates {
+		add(model.TemplateKind, Ref{}, template.Meta, &template.TemplateSettings)
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(parallel)
@@ -48,9 +66,6 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(R
 			addSchedules(queueRef(queue.Name))
 		}
 	}
-	group.Go(func() error {
-		return withinReach(each(ctx, api.Templates(top), func(s *wire.Template) { add(model.TemplateKind, Ref{}, s.Meta, &s.TemplateSettings) }))
-	})
 	for _, topic := range topics {
 		add(model.TopicKind, Ref{}, topic.Meta, &topic.TopicSettings)
 		parent := topicRef(topic.Name)
@@ -68,7 +83,75 @@ func fetch(ctx context.Context, api *client.Client, prefix string, opened func(R
 			return each(ctx, api.Topic(topic.Name).Groups(all), func(g *wire.Group) { add(model.GroupKind, parent, g.Meta, &g.GroupSettings) })
 		})
 	}
-	return t, group.Wait()
+	return t, whole, group.Wait()
+}
+
+// namesPerPage is about how many resources can be looked for singly in the time that a page takes.
+const namesPerPage = 50
+
+// read returns the queues, topics or templates of a scope, and whether those are all that there are. Names
+// gives a resource's own name, and that of another which is needed with it.
+func read[R any](
+	ctx context.Context, within scope, kind model.Kind, list func(client.ListOptions) client.List[R], names func(*R) (own, linked string),
+) (found []R, whole bool, err error) {
+	pages := list(client.ListOptions{Prefix: within.prefix, PageSize: model.MaxPage})
+	if within.needed == nil {
+		found, err = pages.Collect(ctx)
+		return found, true, err
+	}
+	needed, cursor := within.needed.names(kind), ""
+	for range 1 + len(needed)/namesPerPage {
+		page, err := pages.Page(ctx, cursor)
+		if found, cursor = append(found, page.Items...), page.NextCursor; err != nil || cursor == "" {
+			return found, true, err
+		}
+	}
+	known, visited := map[string]*R{}, map[string]bool{"": true}
+	for i := range found {
+		name, _ := names(&found[i])
+		known[name] = &found[i]
+	}
+	for _, name := range needed {
+		for !visited[name] {
+			visited[name] = true
+			if known[name] == nil {
+				// Unlike a Get, a list counts no messages. A name comes first of those that start with it.
+				first, err := firstOf(ctx, list(client.ListOptions{Prefix: name, PageSize: 1}))
+				if err != nil {
+					return nil, false, err
+				}
+				if first == nil {
+					break
+				}
+				if own, _ := names(first); own != name {
+					break
+				}
+				known[name], found = first, append(found, *first)
+			}
+			_, name = names(known[name])
+		}
+	}
+	return found, false, nil
+}
+
+func firstOf[R any](ctx context.Context, list client.List[R]) (*R, error) {
+	for item, err := range list.All(ctx) {
+		return &item, err
+	}
+	return nil, nil
+}
+
+// names returns the resources of a kind that the file has, or leads to.
+func (t *Topology) names(kind model.Kind) (names []string) {
+	for _, r := range t.resources {
+		if r.Kind == kind {
+			names = append(names, r.Name)
+		}
+		if target, _ := r.link(); kind == model.QueueKind && target != "" {
+			names = append(names, target)
+		}
+	}
+	return names
 }
 
 // withinReach passes over what is out of the key's reach, as other prefixes are.

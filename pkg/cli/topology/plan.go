@@ -42,6 +42,8 @@ type Plan struct {
 	Unchanged int
 	// Unlisted counts the resources that only the server has and that stay, apart from their parts.
 	Unlisted int
+	// MoreUnlisted says that the server has too many resources to count them all.
+	MoreUnlisted bool
 }
 
 // Count returns the number of changes with the action.
@@ -73,11 +75,15 @@ type planner struct {
 // Plan compares the file with a server, and changes nothing there. It fails, with line numbers, if
 // the two do not fit together.
 func (t *Topology) Plan(ctx context.Context, api *client.Client, options Options) (*Plan, error) {
-	server, err := fetch(ctx, api, "", func(parent Ref) bool { return t.resources[parent] != nil })
+	within := scope{opened: func(parent Ref) bool { return t.resources[parent] != nil }}
+	if !options.Prune {
+		within.needed = t
+	}
+	server, whole, err := fetch(ctx, api, within)
 	if err != nil {
 		return nil, err
 	}
-	p, plan := &planner{Options: options, file: t, server: server, depths: map[string]int{}}, &Plan{}
+	p, plan := &planner{Options: options, file: t, server: server, depths: map[string]int{}}, &Plan{MoreUnlisted: !whole}
 	parts := map[Ref]int{}
 	for _, old := range server.sorted() {
 		parts[Ref{Kind: old.Kind, Topic: old.Topic}]++
@@ -154,20 +160,26 @@ func (p *planner) queue(name string) *wire.QueueSettings {
 	return nil
 }
 
+// link returns the queue that a resource leads to, if any, and the key that names it.
+func (r *resource) link() (target, key string) {
+	switch s := r.settings.(type) {
+	case *wire.QueueSettings:
+		return *s.DeadLetterQueue, deadLetterQueueKey
+	case *wire.SubscriptionSettings:
+		target, _ = endpoint.QueueName(subscriptionOf(s))
+		return target, endpointKey
+	}
+	return "", ""
+}
+
 // checkLinks checks the queue that a resource leads to. A link that is broken already and does not
 // change is let be, so that an export can always be applied.
 func (p *planner) checkLinks(r *resource, change *Change) {
-	var target, key string
-	switch s := r.settings.(type) {
-	case *wire.QueueSettings:
-		target, key = *s.DeadLetterQueue, deadLetterQueueKey
-		change.depth = p.depth(r.Name)
-		if change.depth == looping {
+	target, key := r.link()
+	if r.Kind == model.QueueKind {
+		if change.depth = p.depth(r.Name); change.depth == looping {
 			p.about(r, key, "dead-letter queues cannot form a loop")
 		}
-	case *wire.SubscriptionSettings:
-		target, _ = endpoint.QueueName(subscriptionOf(s))
-		key = endpointKey
 	}
 	queue := p.queue(target)
 	switch {

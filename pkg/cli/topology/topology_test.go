@@ -107,6 +107,40 @@ func (f *fixture) export() string {
 	return out.String()
 }
 
+func TestASmallFileIsAppliedToALargeServerWithoutListingIt(t *testing.T) {
+	f := serve(t)
+	crowd := "queues:\n  z-first: {deadLetterQueue: z-second, maxReceiveCount: 1}\n  z-second: {deadLetterQueue: z-third, maxReceiveCount: 1}\n" +
+		"  z-third:\n  z-target:\n  z-newer:\n"
+	for i := range model.MaxPage {
+		crowd += fmt.Sprintf("  q%d:\n", i)
+	}
+	f.apply(crowd, topology.Options{})
+
+	const file = "queues: {z-third: {maxBytes: 1MiB}, z-new: {}, q1: {}}\ntopics: {t: {subscriptions: {s: {type: queue, endpoint: z-target}}}}"
+	assert.Len(t, f.apply(file, topology.Options{}), 4)
+	plan, err := f.plan(file, topology.Options{})
+	require.NoError(t, err)
+	assert.Equal(t, &topology.Plan{Unchanged: 5, Unlisted: model.MaxPage, MoreUnlisted: true}, plan)
+
+	_, err = f.plan("queues: {z-third: {deadLetterQueue: z-first, maxReceiveCount: 1}}", topology.Options{})
+	require.ErrorContains(t, err, "loop")
+	_, err = f.plan("queues: {z-third: {deadLetterQueue: z, maxReceiveCount: 1}}", topology.Options{})
+	require.ErrorContains(t, err, "neither in this file nor on the server")
+	plan, err = f.plan("queues: {q1: {}}", topology.Options{Prune: true, Prefix: "z-"})
+	require.NoError(t, err)
+	assert.Equal(t, 6, plan.Count(topology.Delete))
+}
+
+func TestATimeZoneInAnotherCaseIsTheSameZone(t *testing.T) {
+	f := serve(t)
+	const file = "queues: {q: {schedules: {s: {cron: '@daily', timeZone: europe/rome, message: x}}}}"
+	f.apply(file, topology.Options{})
+	stored, err := f.api.Queue("q").Schedule("s").Update(t.Context(), wire.ScheduleSettings{TimeZone: new("EUROPE/ROME")})
+	require.NoError(t, err)
+	assert.Equal(t, "Europe/Rome", *stored.TimeZone)
+	assert.Empty(t, f.apply(file, topology.Options{}))
+}
+
 func TestApplyCreatesInOrderAndThenOnlyResendsSecrets(t *testing.T) {
 	f := serve(t)
 	changes := f.apply(full, topology.Options{})
