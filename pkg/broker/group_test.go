@@ -63,10 +63,36 @@ func TestLongFirstFillEndsBeforeOrderedMessagesAreServed(t *testing.T) {
 	simulatePair(t, func(t *testing.T, a, b *world) {
 		a.topic(nil)
 		want := a.publishMany(1000)
+		time.Sleep(time.Minute)
 		a.group("team", fromEarliest)
 		b.publish(keyed("live", "k"))
 		require.Empty(t, b.take(team))
 		require.Equal(t, append(want, "live"), b.drain(team, patiently))
+	})
+}
+
+func TestALongFirstFillServesUnorderedMessagesAtOnceAndEachOnce(t *testing.T) {
+	simulatePair(t, func(t *testing.T, a, b *world) {
+		a.topic(nil)
+		var want []string
+		for range 10 {
+			drafts := make([]model.Draft, model.MaxBatch)
+			for i := range drafts {
+				want = append(want, fmt.Sprint(len(want)))
+				drafts[i] = text(want[len(want)-1])
+			}
+			a.publish(drafts...)
+		}
+		time.Sleep(time.Minute)
+		a.store.readDelay.Store(int64(time.Second))
+		a.group("team", fromEarliest)
+		b.publish(text("live"))
+		time.Sleep(indexLag)
+		early := b.drain(team, broker.ReceiveOptions{Max: model.MaxBatch})
+		require.NotEmpty(t, early)
+		require.Less(t, len(early), len(want), "the backfill is not over")
+		require.NotContains(t, early, "live")
+		require.ElementsMatch(t, append(want, "live"), append(early, b.drain(team, patiently)...))
 	})
 }
 

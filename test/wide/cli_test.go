@@ -49,14 +49,14 @@ var (
 			"alerts add {receiver}/", "alerts remove alert", "alerts test",
 			"send big x", "publish busy x", "receive big", "receive busy/g", "receive big -- true",
 			"held cancel queue/big {heldInQueue}", "transaction commit busy {half}", "transaction rollback busy {half}",
-			"replay busy/g --from earliest --yes", "retry busy/s", "job stop {job}",
+			"replay busy/g --from earliest --yes", "retry busy/s", "job stop {job}", "apply -f ONE_QUEUE",
 		})
 	// These go through every page of a list or a whole log, or wait on purpose.
 	bulk = []string{
 		"queue list", "topic list", "subscription list", "group list", "key list", "schedule list", "export", "apply -f EXPORTED",
-		"apply -f ONE_QUEUE", "import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
+		"import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
 	}
-	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s", "tail busy --from earliest -n 1"}
+	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s"}
 	// untilReady are timed until they print the given text.
 	untilReady = map[string]string{
 		"serve --listen 127.0.0.1:0 --data NEW_FILE": "ready", "listen --topic busy --address 127.0.0.1:0": "Listening", "tail busy": "Following",
@@ -85,6 +85,7 @@ func cliOperations() (ops []operation) {
 	add(operation{reads: true}, reading...)
 	add(operation{}, changing...)
 	add(operation{binaryOnly: true}, slices.Sorted(maps.Keys(untilReady))...)
+	add(operation{binaryOnly: true}, "tail busy --from earliest -n 1")
 	add(operation{bulk: true}, bulk...)
 	add(operation{bulk: true, binaryOnly: true}, bulkOfBinary...)
 	return ops
