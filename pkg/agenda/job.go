@@ -18,12 +18,12 @@ const JobTask = "job"
 // InlineBudget is the longest that a request works on its job before leaving the rest to the agenda.
 const InlineBudget = time.Second
 
-// Where a step costs no round trip, a request stops after soleInlineBudget. It takes leastInlineSteps
-// even so, so that a small job is done by its answer on a busy server too.
-const (
-	soleInlineBudget = 50 * time.Millisecond
-	leastInlineSteps = 8
-)
+// Where a step costs no round trip, a request stops after soleInlineBudget.
+const soleInlineBudget = 50 * time.Millisecond
+
+// A job of fewer than smallJob messages is done by its answer on a busy server too. It may take a few
+// steps, but steps are cheap when they find so little.
+const smallJob, smallJobSteps = 250, 8
 
 const pausedLife = 5 * time.Minute
 
@@ -99,16 +99,21 @@ func NewJobs(a *Agenda, c *catalog.Catalog) *Jobs {
 // kinds are registered before the first job runs.
 func (js *Jobs) Register(blank func() Work) { js.kinds[blank().Kind()] = blank }
 
-// InlineSpent reports whether a request that has taken some steps since it started should leave the rest.
-func (js *Jobs) InlineSpent(started time.Time, steps int) bool {
+// InlineSpent reports whether a request that started at the given time should leave the rest.
+func (js *Jobs) InlineSpent(started time.Time) bool {
 	spent := time.Since(started)
-	return spent >= InlineBudget || spent >= soleInlineBudget && steps >= leastInlineSteps && !js.agenda.store.Shared()
+	return spent >= InlineBudget || spent >= soleInlineBudget && !js.agenda.store.Shared()
 }
 
 // Start works on a job for a moment, so that a small one is done when its caller gets the answer.
 func (js *Jobs) Start(ctx context.Context, job *Job) (Progress, error) {
 	progress := Progress{Job: job.ID}
-	for started, steps := time.Now(), 0; !js.InlineSpent(started, steps); steps++ {
+	for started, steps := time.Now(), 0; time.Since(started) < InlineBudget; steps++ {
+		// Nobody is told whether a job without a title is done.
+		small := steps == 0 || job.Work.Title() != "" && progress.Messages < smallJob && steps < smallJobSteps
+		if !small && js.InlineSpent(started) {
+			break
+		}
 		step, err := job.Work.Step(ctx, job)
 		if errors.Is(err, ErrStopped) {
 			step.Done = true

@@ -11,6 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/backlog"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
@@ -77,6 +78,14 @@ func TestALongDeadLetterQueueIsTalliedAcrossCallsAndAnewAfterAChange(t *testing.
 
 		require.Equal(t, []model.Code{""}, codes(w.Backlogs.RedriveMessages(w.ctx, root, jobs, []string{sent[0].ID})))
 		assert.Equal(t, int64(1), w.count(dead).Total())
+
+		// One message takes the place of another, so the queue's own counts stay as they were.
+		before := w.count(model.QueueRef("failed"))
+		require.Equal(t, []model.Code{""}, codes(w.Backlogs.RedriveMessages(w.ctx, root, jobs, []string{sent[1].ID})))
+		_, err := w.Send(w.ctx, root, "failed", []model.Draft{text("filler")}, broker.AllOrNone)
+		require.NoError(t, err)
+		require.Equal(t, before, w.count(model.QueueRef("failed")))
+		assert.Zero(t, w.count(dead).Total())
 	})
 }
 
@@ -132,14 +141,76 @@ func TestASmallJobIsDoneByItsAnswerAndALargeOneGoesOn(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.topic(nil)
 		w.group("team", nil)
-		w.store.readDelay.Store(int64(20 * time.Millisecond))
-		for _, done := range []bool{true, false} {
-			for range 15 {
+		w.store.readDelay.Store(int64(100 * time.Millisecond))
+		w.store.logLimit.Store(model.MaxBatch)
+		for _, want := range []agenda.Progress{{Messages: 200, Done: true}, {Messages: 300}} {
+			for range 2 {
 				w.publish(slices.Repeat([]model.Draft{text("m")}, model.MaxBatch)...)
 			}
 			progress, err := w.Backlogs.Replay(w.ctx, root, team, backlog.Range{From: model.Earliest})
 			require.NoError(t, err)
-			assert.Equal(t, done, progress.Done)
+			want.Job = progress.Job
+			assert.Equal(t, want, progress)
 		}
+	})
+}
+
+// slowRetains takes a tenth of a second for each page of a change of retention.
+type slowRetains struct{ store.Store }
+
+func (s slowRetains) Retain(ctx context.Context, now time.Time, retain store.Retain) (string, error) {
+	time.Sleep(100 * time.Millisecond)
+	return s.Store.Retain(ctx, now, retain)
+}
+
+func TestARaiseOfRetentionWorksOnlyOnWhatWouldSoonExpire(t *testing.T) {
+	for retention, wantPages := range map[time.Duration]time.Duration{time.Minute: 3, time.Hour: 1} {
+		synctest.Test(t, func(t *testing.T) {
+			w := newWorld(t, &hookedStore{Store: slowRetains{embeddedtest.New(t)}})
+			w.queue("jobs", func(s *model.QueueSettings) { s.Retention = retention })
+			for range 25 {
+				w.send(slices.Repeat([]model.Draft{text("m")}, model.MaxBatch)...)
+			}
+			time.Sleep(55 * time.Second)
+			started := time.Now()
+			w.queue("jobs", func(s *model.QueueSettings) { s.Retention = model.Day })
+			assert.Equal(t, wantPages, time.Since(started)/(100*time.Millisecond)) // simulated time
+			time.Sleep(2 * retention)
+			assert.Equal(t, int64(2500), w.count(jobs).Total())
+		})
+	}
+}
+
+// slowScans takes 20 ms for each page of a lane.
+type slowScans struct{ store.Store }
+
+func (s slowScans) Scan(ctx context.Context, now time.Time, scan store.Scan) ([]store.Entry, string, error) {
+	time.Sleep(20 * time.Millisecond)
+	return s.Store.Scan(ctx, now, scan)
+}
+
+func TestASearchForASendersIDThatHistoryLacksGoesOnFromPageToPage(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		w := newWorld(t, &hookedStore{Store: slowScans{embeddedtest.New(t)}})
+		w.topic(func(s *model.TopicSettings) { s.NoHistory = true })
+		w.group("team", nil)
+		for range longBacklog / model.MaxBatch {
+			w.publish(slices.Repeat([]model.Draft{text("filler")}, model.MaxBatch)...)
+		}
+		time.Sleep(time.Second)
+		w.publish(with(text("own"), func(d *model.Draft) { d.ID = "the-senders" }))
+		for id, want := range map[string][]string{"the-senders": {"own"}, "nobodys": nil} {
+			found, next, err := w.Inspector.Browse(w.ctx, root, team, inspect.MessagePage{MessageID: id})
+			require.NoError(t, err)
+			require.Empty(t, found)
+			require.NotEmpty(t, next)
+			found, next, err = w.Inspector.Browse(w.ctx, root, team, inspect.MessagePage{MessageID: id, Cursor: next})
+			require.NoError(t, err)
+			assert.Equal(t, want, bodies(found))
+			assert.Empty(t, next)
+		}
+		_, _, err := w.Inspector.Browse(w.ctx, root, team, inspect.MessagePage{MessageID: "nobodys", Cursor: "nonsense"})
+		assert.ErrorIs(t, err, model.ErrBadCursor)
+		assert.Equal(t, []model.Code{""}, codes(w.Backlogs.PurgeMessages(w.ctx, root, team, []string{"the-senders"})))
 	})
 }

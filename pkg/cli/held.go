@@ -98,14 +98,14 @@ func byReceipt(
 		if ids[i] == "" {
 			return usage("a message id cannot be empty")
 		}
-		found, err := list(client.BrowseOptions{MessageID: ids[i]}).Page(ctx, "")
+		found, err := list(client.BrowseOptions{MessageID: ids[i]}).Collect(ctx)
 		if err != nil {
 			return err
 		}
-		if len(found.Items) == 0 {
+		if len(found) == 0 {
 			return failWith(exitNotFound, "the message %s does not wait there; nothing was changed", ids[i])
 		}
-		receipts[i] = found.Items[0].Receipt
+		receipts[i] = found[0].Receipt
 	}
 	for i, receipt := range receipts {
 		results, err := act(ctx, receipt)

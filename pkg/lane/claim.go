@@ -42,6 +42,7 @@ func (l *Lane) Claim(ctx context.Context, want Want) (entries []Entry, claimed i
 	if err != nil || len(stored) == 0 {
 		return nil, 0, err
 	}
+	l.revised()
 	now = l.keeper.now()
 	unfit, entries := Split(l.open(stored), func(e *Entry) bool { return e.expired(now) || l.deadReason(e, now) != "" })
 	err = l.dispose(ctx, unfit, now)
@@ -124,6 +125,7 @@ func (l *Lane) Apply(ctx context.Context, changes []store.Change) ([]bool, error
 	if len(changes) == 0 {
 		return nil, nil
 	}
+	defer l.revised()
 	return l.keeper.store.Swap(ctx, l.keeper.now(), l.ID, changes)
 }
 

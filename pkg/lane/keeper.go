@@ -6,6 +6,7 @@ package lane
 import (
 	"context"
 	"log/slog"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -36,6 +37,8 @@ type Keeper struct {
 	cancellations *catalog.Table[cancellation]
 	watchers      []func(context.Context, Moves)
 	signer        atomic.Pointer[Signer]
+	// revisions holds the Revision of each lane that has been asked for it, and has not changed since.
+	revisions sync.Map
 }
 
 // NewKeeper returns the Keeper of a store. It does not touch the store.
@@ -71,6 +74,7 @@ func (k *Keeper) PutOnce(ctx context.Context, items []store.Item) error {
 // Drop frees lanes or logs that no resource names any more.
 func (k *Keeper) Drop(ctx context.Context, ids ...model.ID) error {
 	for _, id := range ids {
+		k.revisions.Delete(id)
 		if err := k.store.Drop(ctx, id); err != nil {
 			return err
 		}

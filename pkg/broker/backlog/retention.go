@@ -3,7 +3,6 @@ package backlog
 import (
 	"context"
 	"strings"
-	"sync/atomic"
 	"time"
 
 	"github.com/kurir-mq/kurir/pkg/agenda"
@@ -53,13 +52,11 @@ type retainPage func(ctx context.Context, before time.Time, cursor string) (lane
 
 func (b *Backlogs) getAhead(ctx context.Context, walks ...retainPage) error {
 	started, before := time.Now(), b.dir.Now().Add(retentionDelay)
-	var pages atomic.Int64
 	return parallel.Each(len(walks), func(i int) error {
 		for cursor := ""; ; {
 			page, err := walks[i](ctx, before, cursor)
-			spent := b.dir.Jobs.InlineSpent(started, int(pages.Add(1)))
 			ahead := page.Changed > 0 && page.FirstExpiry.After(b.dir.Now().Add(retentionLead))
-			if err != nil || page.Next == "" || time.Since(started) > retentionTime || ahead && spent {
+			if err != nil || page.Next == "" || time.Since(started) > retentionTime || ahead && b.dir.Jobs.InlineSpent(started) {
 				return err
 			}
 			cursor = page.Next

@@ -47,27 +47,25 @@ func (in *Inspector) browse(ctx context.Context, v *resource.View, page MessageP
 	if page.MessageID == "" {
 		return in.page(ctx, v, page)
 	}
-	copies, err := in.copies(ctx, v, page.MessageID)
-	return copies[:min(len(copies), page.Limit)], "", err
+	copies, next, err := in.copies(ctx, v, page.MessageID, page.Cursor)
+	return copies[:min(len(copies), page.Limit)], next, err
 }
 
-// copies returns the entries of one message, as many as fit in an answer.
-func (in *Inspector) copies(ctx context.Context, v *resource.View, id string) (copies []model.Delivery, err error) {
+// copies returns the entries of one message, as many as fit in an answer, or else the cursor from which
+// the search goes on.
+func (in *Inspector) copies(ctx context.Context, v *resource.View, id, cursor string) (copies []model.Delivery, next string, err error) {
 	search, err := in.dir.NewSearch([]string{id})
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	reserved, err := in.rooms.Reserve(ctx, v.Meta.Account, model.MaxPage, v.MaxBytes(), time.Time{})
 	if err != nil {
-		return nil, err
+		return nil, "", err
 	}
 	size := 0
 	defer func() { reserved.Keep(size) }()
-	if err := search.InView(ctx, v); err != nil {
-		return nil, err
-	}
-	if _, err := search.Found(id); model.CodeOf(err) == model.Busy {
-		return nil, err
+	if next, err = search.InViewFrom(ctx, v, cursor); err != nil {
+		return nil, "", err
 	}
 	for _, part := range search.Parts {
 		for i := range part.Entries {
@@ -77,7 +75,7 @@ func (in *Inspector) copies(ctx context.Context, v *resource.View, id string) (c
 			}
 		}
 	}
-	return copies, nil
+	return copies, next, nil
 }
 
 // Peek returns up to n active messages without leasing them.

@@ -16,8 +16,8 @@ const (
 	tallyPages         = 10
 	tallyTime          = 80 * time.Millisecond
 	unhurriedTallyTime = 2 * time.Second
-	// tallyLife is how long the tally of a longer queue serves further calls, if the queue's counts stay
-	// the same. They go on from where it stopped.
+	// tallyLife is how long the tally of a longer queue serves further calls, if the queue stays the
+	// same. They go on from where it stopped.
 	tallyLife = 30 * time.Second
 )
 
@@ -26,9 +26,10 @@ type tally struct {
 	bySource map[model.ID]model.Counts
 	// next is the cursor of what has not been read, or empty.
 	next string
-	// of is the queue's own count when the tally was begun.
-	of    model.Counts
-	begun time.Time
+	// of and revision are the queue's own when the tally was begun.
+	of       model.Counts
+	revision lane.Revision
+	begun    time.Time
 }
 
 func (c *counter) tallyOnce(ctx context.Context, queue *lane.Lane) (tally, error) {
@@ -48,16 +49,19 @@ func (c *counter) tally(ctx context.Context, queue *lane.Lane) (t tally, err err
 	if t.of, err = queue.Count(ctx); err != nil {
 		return t, err
 	}
+	if t.of.Total() <= tallyPages*model.MaxPage {
+		return t, c.readInto(ctx, &t, queue, until)
+	}
+	t.revision = queue.Revision()
 	stored, _ := c.longTallies.Load(queue.ID)
-	if earlier, known := stored.(*tally); known && earlier.of == t.of && time.Since(earlier.begun) < tallyLife {
+	if earlier, known := stored.(*tally); known && earlier.of == t.of && earlier.revision == t.revision && time.Since(earlier.begun) < tallyLife {
 		if earlier.next == "" {
 			return *earlier, nil
 		}
 		t = *earlier
 		t.bySource = maps.Clone(t.bySource)
 	}
-	err = c.readInto(ctx, &t, queue, until)
-	if err == nil && t.of.Total() > tallyPages*model.MaxPage {
+	if err = c.readInto(ctx, &t, queue, until); err == nil {
 		kept, all := new(t), &c.longTallies
 		all.Store(queue.ID, kept)
 		time.AfterFunc(tallyLife, func() { all.CompareAndDelete(queue.ID, kept) })

@@ -16,6 +16,8 @@ import (
 const (
 	// searchTime bounds the walk through a backlog or log for messages that are not where their ids say.
 	searchTime = 15 * time.Second
+	// solePageTime bounds it for one page of a list, where a read costs no round trip.
+	solePageTime = 100 * time.Millisecond
 	// copyPages is how far that walk goes on for further copies once it has found one of each.
 	copyPages = 10
 	anyPages  = math.MaxInt
@@ -31,8 +33,9 @@ type Search struct {
 	Parts []Part
 
 	dir *Directory
-	// unfinished says that the search ran out of time.
-	unfinished bool
+	// allowed is how long a walk may go on past copyPages, and rest the cursor at which one ran out of time.
+	allowed time.Duration
+	rest    string
 }
 
 // NewSearch checks the ids, of which there are 1 to model.MaxBatch.
@@ -48,7 +51,7 @@ func (d *Directory) NewSearch(ids []string) (*Search, error) {
 			return nil, err
 		}
 	}
-	return &Search{IDs: ids, dir: d}, nil
+	return &Search{IDs: ids, dir: d, allowed: searchTime}, nil
 }
 
 // Has reports whether the entry is a copy of the message with the given id.
@@ -63,10 +66,27 @@ func (s *Search) Found(id string) (*lane.Entry, error) {
 			}
 		}
 	}
-	if s.unfinished {
+	if s.rest != "" {
 		return nil, model.Errorf(model.Busy, "the message %q was not found in the %.0f seconds that a search may take", id, searchTime.Seconds())
 	}
 	return nil, model.Errorf(model.NotFound, "the message %q is not here", id)
+}
+
+// InViewFrom is InView for one page of a list. If that ends before it has found each message, it returns
+// the cursor from which the next one goes on.
+func (s *Search) InViewFrom(ctx context.Context, v *View, cursor string) (next string, err error) {
+	if !s.dir.Catalog.Shared() {
+		s.allowed = solePageTime
+	}
+	if cursor == "" {
+		err = s.InView(ctx, v)
+	} else {
+		err = s.walk(cursor, 0, anyPages, v.reader(ctx))
+	}
+	if err != nil || s.foundAll() {
+		return "", err
+	}
+	return s.rest, nil
 }
 
 // InView searches a backlog or dead letters.
@@ -74,13 +94,12 @@ func (s *Search) InView(ctx context.Context, v *View) error {
 	if err := s.AtEntries(ctx, v); err != nil || v.sole && s.foundAll() {
 		return err
 	}
-	read := func(page store.Page) (Part, string, error) { return v.Read(ctx, page) }
-	minPages := copyPages
+	read, minPages := v.reader(ctx), copyPages
 	if v.sole {
 		minPages = 0
 	}
 	if s.dir.Catalog.Shared() {
-		return s.walk(minPages, anyPages, read)
+		return s.walk("", minPages, anyPages, read)
 	}
 	stems, whole, err := s.stems(ctx, v.Source)
 	if err != nil {
@@ -88,14 +107,14 @@ func (s *Search) InView(ctx context.Context, v *View) error {
 	}
 	narrowed := *v
 	narrowed.stems = stems
-	err = s.walk(anyPages, anyPages, func(page store.Page) (Part, string, error) { return narrowed.Read(ctx, page) })
+	err = s.walk("", anyPages, anyPages, narrowed.reader(ctx))
 	switch {
 	case err != nil:
 		return err
 	case whole:
-		return s.walk(0, copyPages, read) // for an id of a sender's that only looks like one of kurir's
+		return s.walk("", 0, copyPages, read) // for an id of a sender's that only looks like one of kurir's
 	}
-	return s.walk(minPages, anyPages, read)
+	return s.walk("", minPages, anyPages, read)
 }
 
 // stems returns IDs with the stems of the messages that are looked for. All copies of a message have the
@@ -163,7 +182,7 @@ func (s *Search) InLog(ctx context.Context, src *Source) error {
 	if whole {
 		mostPages = 1
 	}
-	return s.walk(0, mostPages, func(page store.Page) (Part, string, error) {
+	return s.walk("", 0, mostPages, func(page store.Page) (Part, string, error) {
 		entries, next, err := log.Read(ctx, store.LogRead{From: model.Earliest, To: store.Never, Page: page})
 		return Part{Entries: entries}, next, err
 	})
@@ -184,13 +203,21 @@ func (s *Search) lookUp(from *lane.Lane, read func(model.ID) ([]lane.Entry, erro
 	return err
 }
 
-// walk reads pages until every message is found and at least minPages are read, or there are no more.
-// It reads mostPages at most.
-func (s *Search) walk(minPages, mostPages int, read func(store.Page) (Part, string, error)) error {
+// reader returns a page of a view or a log.
+type reader func(store.Page) (part Part, next string, err error)
+
+func (v *View) reader(ctx context.Context) reader {
+	return func(page store.Page) (Part, string, error) { return v.Read(ctx, page) }
+}
+
+// walk reads pages from a cursor until every message is found and at least minPages are read, or there
+// are no more. It reads mostPages at most.
+func (s *Search) walk(cursor string, minPages, mostPages int, read reader) error {
 	page, started := searchPage, time.Now()
+	page.Cursor, s.rest = cursor, ""
 	for pages := 0; pages < mostPages && (pages < minPages || !s.foundAll()); pages++ {
-		if time.Since(started) > searchTime {
-			s.unfinished = true
+		if spent := time.Since(started); spent > searchTime || spent > s.allowed && pages >= copyPages {
+			s.rest = page.Cursor
 			break
 		}
 		part, next, err := read(page)
