@@ -1,6 +1,7 @@
 package broker_test
 
 import (
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -63,7 +64,6 @@ func TestLongFirstFillEndsBeforeOrderedMessagesAreServed(t *testing.T) {
 	simulatePair(t, func(t *testing.T, a, b *world) {
 		a.topic(nil)
 		want := a.publishMany(1000)
-		time.Sleep(time.Minute)
 		a.group("team", fromEarliest)
 		b.publish(keyed("live", "k"))
 		require.Empty(t, b.take(team))
@@ -71,28 +71,20 @@ func TestLongFirstFillEndsBeforeOrderedMessagesAreServed(t *testing.T) {
 	})
 }
 
-func TestALongFirstFillServesUnorderedMessagesAtOnceAndEachOnce(t *testing.T) {
+// A step that is repeated would copy again what a consumer had deleted.
+func TestAGroupServesNotEvenUnorderedMessagesDuringItsBackfill(t *testing.T) {
 	simulatePair(t, func(t *testing.T, a, b *world) {
 		a.topic(nil)
-		var want []string
 		for range 10 {
-			drafts := make([]model.Draft, model.MaxBatch)
-			for i := range drafts {
-				want = append(want, fmt.Sprint(len(want)))
-				drafts[i] = text(want[len(want)-1])
-			}
-			a.publish(drafts...)
+			a.publish(slices.Repeat([]model.Draft{text("m")}, model.MaxBatch)...)
 		}
 		time.Sleep(time.Minute)
 		a.store.readDelay.Store(int64(time.Second))
 		a.group("team", fromEarliest)
-		b.publish(text("live"))
 		time.Sleep(indexLag)
-		early := b.drain(team, broker.ReceiveOptions{Max: model.MaxBatch})
-		require.NotEmpty(t, early)
-		require.Less(t, len(early), len(want), "the backfill is not over")
-		require.NotContains(t, early, "live")
-		require.ElementsMatch(t, append(want, "live"), append(early, b.drain(team, patiently)...))
+		require.NotZero(t, b.count(team).Total())
+		require.Empty(t, b.take(team))
+		require.Len(t, b.drain(team, patiently), 10*model.MaxBatch)
 	})
 }
 

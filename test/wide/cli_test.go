@@ -56,7 +56,7 @@ var (
 		"queue list", "topic list", "subscription list", "group list", "key list", "schedule list", "export", "apply -f EXPORTED",
 		"import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
 	}
-	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s"}
+	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s", "tail busy --from earliest -n 1"}
 	// untilReady are timed until they print the given text.
 	untilReady = map[string]string{
 		"serve --listen 127.0.0.1:0 --data NEW_FILE": "ready", "listen --topic busy --address 127.0.0.1:0": "Listening", "tail busy": "Following",
@@ -85,7 +85,6 @@ func cliOperations() (ops []operation) {
 	add(operation{reads: true}, reading...)
 	add(operation{}, changing...)
 	add(operation{binaryOnly: true}, slices.Sorted(maps.Keys(untilReady))...)
-	add(operation{binaryOnly: true}, "tail busy --from earliest -n 1")
 	add(operation{bulk: true}, bulk...)
 	add(operation{bulk: true, binaryOnly: true}, bulkOfBinary...)
 	return ops

@@ -35,8 +35,6 @@ type Consumer struct {
 	groups   *Groups
 	who      model.Caller
 	interest Interest
-	// ahead says that the receive has met a message which must wait for the backfill to end.
-	ahead bool
 }
 
 // Consume lets a receive into a group, which it registers if need be.
@@ -127,20 +125,14 @@ func (c *Consumer) stay(ctx context.Context) (err error) {
 	return err
 }
 
-// Served reports whether the consumer may claim now. A group that is being backfilled serves only what
-// Screen can tell is safe, and only during its first backfill.
+// Served reports whether the consumer may claim now. During a backfill a key's earlier messages may
+// be missing, and a repeated step would bring back what was deleted, so the group serves nothing.
 func (c *Consumer) Served() bool {
-	if group := c.Source.Group; len(group.Backfills) > 0 {
-		return !c.ahead && len(group.Former) == 0 && c.Source.Topic.Type != model.LiteTopic
-	}
-	return c.Keys == nil || len(c.Keys.Keys()) > 0
+	return len(c.Source.Group.Backfills) == 0 && (c.Keys == nil || len(c.Keys.Keys()) > 0)
 }
 
 // Screen disposes of the claimed entries that must not reach this consumer, and returns the rest.
 func (c *Consumer) Screen(ctx context.Context, entries []lane.Entry) ([]lane.Entry, error) {
-	if len(c.Source.Group.Backfills) > 0 {
-		return c.releaseAheadOfBackfill(ctx, entries)
-	}
 	if c.Keys == nil {
 		return c.releaseIfBackfilled(ctx, entries)
 	}
@@ -152,17 +144,6 @@ func (c *Consumer) Screen(ctx context.Context, entries []lane.Entry) ([]lane.Ent
 		return nil, err
 	}
 	return c.releaseOthersLiteTopics(ctx, live)
-}
-
-// releaseAheadOfBackfill hands back the messages that must wait for the backfill. One with a key may have
-// earlier ones missing. One that its publish gave to the group would be copied again if it were deleted.
-func (c *Consumer) releaseAheadOfBackfill(ctx context.Context, entries []lane.Entry) ([]lane.Entry, error) {
-	routedFrom := c.Source.Group.Created.Add(-lane.StaleMargin)
-	ahead, copied := lane.Split(entries, func(e *lane.Entry) bool { return e.Key != "" || !e.ID.Time().Before(routedFrom) })
-	if c.ahead = len(ahead) > 0; !c.ahead {
-		return copied, nil
-	}
-	return copied, c.Source.Backlog.Release(ctx, ahead)
 }
 
 // releaseIfBackfilled hands back ordered messages if a backfill began after the consumer last looked.
