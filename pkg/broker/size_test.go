@@ -210,7 +210,7 @@ func TestASearchForASendersIDThatHistoryLacksGoesOnFromPageToPage(t *testing.T) 
 			assert.Empty(t, next)
 		}
 		_, _, err := w.Inspector.Browse(w.ctx, root, team, inspect.MessagePage{MessageID: "nobodys", Cursor: "nonsense"})
-		assert.ErrorIs(t, err, model.ErrBadCursor)
+		require.ErrorIs(t, err, model.ErrBadCursor)
 		assert.Equal(t, []model.Code{""}, codes(w.Backlogs.PurgeMessages(w.ctx, root, team, []string{"the-senders"})))
 	})
 }

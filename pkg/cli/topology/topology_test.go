@@ -17,6 +17,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/cli/topology"
 	"github.com/kurir-mq/kurir/pkg/client"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 

@@ -48,7 +48,7 @@ func TestCostOfAskingWhichPackedEntriesAreHeld(t *testing.T) {
 	}
 	cold := r.another()
 	used := r.cost(func() {
-		held, err := cold.store.Holds(t.Context(), r.now, r.lane, refs)
+		held, err := cold.Holds(t.Context(), r.now, r.lane, refs)
 		require.NoError(t, err)
 		assert.NotContains(t, held, false)
 	})
