@@ -87,7 +87,7 @@ func TestTheFirstStartMakesAKeyThatLaterStartsKeep(t *testing.T) {
 
 	backup := target.Command(t, "backup", "-", "--endpoint", tg.URL)
 	backup.Env = append(backup.Env, "HOME="+home, "USERPROFILE="+home)
-	assert.Contains(t, run(t, backup), "kurir store format", "the same user's CLI finds the key")
+	assert.Contains(t, run(t, backup), "kurir-backup", "the same user's CLI finds the key")
 	assert.Contains(t, tg.Logs(), key.ID)
 	assert.NotContains(t, tg.Logs(), key.Secret)
 }
