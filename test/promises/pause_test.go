@@ -3,6 +3,7 @@
 package promises_test
 
 import (
+	"context"
 	"sync/atomic"
 	"syscall"
 
@@ -28,9 +29,13 @@ func pausedDrainer(r *run) {
 	var interrupted atomic.Pointer[history.Event]
 	var repeated atomic.Bool
 	pid := first.PID()
+	// A signal takes a moment, in which the binary could read an answer and finish the push.
+	unanswered, answer := context.WithCancel(r.ctx)
+	defer answer()
 	r.onPush.Store(new(func(push history.Event) {
 		if interrupted.CompareAndSwap(nil, &push) {
 			assert.NoError(r.t, syscall.Kill(pid, syscall.SIGSTOP))
+			<-unanswered.Done()
 		} else if push == *interrupted.Load() {
 			repeated.Store(true)
 		}
@@ -45,6 +50,7 @@ func pausedDrainer(r *run) {
 	r.connect(siteOf(second))
 	r.await("the other binary to take over", repeated.Load)
 
+	answer()
 	require.NoError(r.t, syscall.Kill(pid, syscall.SIGCONT))
 	r.tally["paused drainers"]++
 	r.connect(siteOf(first), siteOf(second))
