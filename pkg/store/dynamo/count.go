@@ -26,8 +26,9 @@ type census struct {
 
 	entries  map[key]row
 	expiries []time.Time
-	// heads are those with overrides.
-	heads []key
+	// heads are those with overrides, and offered the lines whose heads are in the index.
+	heads   []key
+	offered map[string]bool
 	packs []row
 	// size is the most entries that the rows seen so far can stand for.
 	size int
@@ -41,7 +42,7 @@ func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.
 		return model.Counts{}, err
 	}
 	stored := shapeIn(shapeItem)
-	c := census{now: now, countedUntil: shapeItem.time(attrCounted), entries: map[key]row{}}
+	c := census{now: now, countedUntil: shapeItem.time(attrCounted), entries: map[key]row{}, offered: map[string]bool{}}
 	c.counts.Capped, err = s.tally(ctx, s.laneSpans(lane, stored), MaxCount, c.add)
 	if err == nil && c.counts.Capped {
 		err = s.sampleAges(ctx, now, s.laneSpans(lane, stored), &c.counts)
@@ -58,6 +59,9 @@ func (s *Store) Count(ctx context.Context, now time.Time, lane model.ID) (model.
 	for _, r := range c.entries {
 		c.count(r, 1)
 	}
+	if !c.counts.Capped {
+		s.offerStrays(ctx, m, &c)
+	}
 	c.counts.Expired = s.totalExpired(ctx, now, lane, shapeItem, c.expiries)
 	return c.counts, nil
 }
@@ -69,6 +73,7 @@ func (c *census) add(it item) (room bool) {
 	case !ok || reached(r.expires, c.now) && reached(r.expires, c.countedUntil):
 		return true
 	case r.key.isHead():
+		c.offered[r.key.partition] = true
 		if r.received {
 			c.heads = append(c.heads, r.key)
 		}

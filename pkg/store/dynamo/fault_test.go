@@ -293,6 +293,26 @@ func TestACrashInAppendIsRepairedByARepeat(t *testing.T) {
 	})
 }
 
+func TestWhatACrashInAppendLeavesIsClaimableOnceItIsCounted(t *testing.T) {
+	eachKind(t, func(t *testing.T, r *rig, key string) {
+		for _, used := range []bool{false, true} {
+			for n, died := 0, true; died; n++ {
+				r.lane = model.NewID(r.now)
+				if used {
+					r.add(r.item(key, 10))
+					require.Len(t, r.drain(), 1)
+				}
+				it := r.item(key, 10)
+				died = r.dieAfter(n, func(ctx context.Context, doomed *rig) { _ = doomed.Append(ctx, r.now, []store.Item{it}) })
+				r.now = r.now.Add(time.Minute)
+				counted := r.count().Total()
+				assert.Len(t, r.drain(), int(counted), "after %d writes", n)
+				assert.Zero(t, r.count().Total())
+			}
+		}
+	})
+}
+
 func TestACrashInDeleteNeitherStallsNorRevives(t *testing.T) {
 	eachKind(t, func(t *testing.T, r *rig, key string) {
 		for n, died := 0, true; died; n++ {
