@@ -54,6 +54,10 @@ func (s shell) proxy(do harm, keepCase bool) string {
 	to, err := url.Parse(s.url)
 	require.NoError(s, err)
 	forward := httputil.NewSingleHostReverseProxy(to)
+	// Closing a test server closes the default transport's connections, which can fail a request.
+	own := &http.Transport{}
+	s.Cleanup(own.CloseIdleConnections)
+	forward.Transport = own
 	forward.ErrorLog = log.New(io.Discard, "", 0)
 	front := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if keepCase {

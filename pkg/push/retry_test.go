@@ -169,8 +169,9 @@ func TestNothingIsPushedAfterItsRetention(t *testing.T) {
 func TestAttemptsListEveryFailure(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.receiver("hook", func(w http.ResponseWriter, r request) {
-			time.Sleep(20 * time.Millisecond)
-			if number(r)%2 == 0 { // which keeps the breaker closed
+			// Failures and successes come back in turn, which keeps the breaker closed.
+			time.Sleep(20*time.Millisecond + time.Duration(number(r)%100)*time.Microsecond)
+			if number(r)%2 == 0 {
 				http.Error(w, "no order "+r.body+"\xff", http.StatusConflict)
 			}
 		}, backoff, func(s *model.SubscriptionSettings) { s.MaxRate = 800 })

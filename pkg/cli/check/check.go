@@ -103,7 +103,10 @@ type run struct {
 // Run reports each step as it ends, and removes what it made even if ctx ends. It returns an error
 // unless all passed.
 func Run(ctx context.Context, config Config, report func(Result)) error {
-	web := &http.Client{CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
+	web := &http.Client{
+		Transport:     http.DefaultTransport.(*http.Transport).Clone(),
+		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	}
 	// A retry would hide a failure.
 	api, err := client.New(client.Config{Endpoint: config.Endpoint, KeyID: config.Key.ID, Secret: config.Key.Secret, HTTPClient: web, MaxTries: 1})
 	if err != nil {
