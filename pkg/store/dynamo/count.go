@@ -29,7 +29,7 @@ type census struct {
 	// heads are those with overrides, and offered the lines whose heads are in the index.
 	heads   []key
 	offered map[string]bool
-	packs []row
+	packs   []row
 	// size is the most entries that the rows seen so far can stand for.
 	size int
 }
