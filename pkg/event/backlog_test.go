@@ -142,7 +142,7 @@ func TestWatchingCostsLittleWhenBusyAndNothingWhenIdle(t *testing.T) {
 		for range sends {
 			w.send("jobs", "m")
 			w.drain(jobs, true)
-			time.Sleep(10 * time.Second)
+			time.Sleep(9997 * time.Millisecond) // so that no send races a look at the same instant
 		}
 		t.Logf("an hour of %d sends: %d counts, %d calls to the catalog", sends, w.store.counts.Load(), w.store.watchCalls.Load())
 		assert.LessOrEqual(t, w.store.counts.Load(), int64(4))
