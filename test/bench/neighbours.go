@@ -186,7 +186,7 @@ func (b *bench) besideHanging(s *server) error {
 }
 
 // inACrowd publishes a batch to each of many topics with eight healthy subscriptions. It then gives
-// each topic one that hangs and one that refuses, and does so twice more.
+// each topic one that hangs and one that refuses, and goes on publishing.
 func (b *bench) inACrowd(s *server) error {
 	const healthy = 8
 	var arrived, hung atomic.Int64
@@ -232,14 +232,23 @@ func (b *bench) inACrowd(s *server) error {
 	if err = cmp.Or(err, subscribe(healthy, hanging.URL, refusing.URL)); err != nil {
 		return err
 	}
-	for _, phase := range []string{"as they begin to fail", "while they go on"} {
-		rate, err := round("crowd-beside", crowdBatch)
-		if err != nil {
-			return err
+	phase := func(name string, over func(rounds int) bool) error {
+		rounds, secondsEach := 0, 0.0
+		for ; rounds == 0 || !over(rounds); rounds++ {
+			rate, err := round("crowd-beside", crowdBatch)
+			if err != nil {
+				return err
+			}
+			secondsEach += 1 / rate
 		}
-		printRate(fmt.Sprintf("%d subscriptions, a fifth bad, %s", (healthy+2)*b.topics, phase), s.name, rate, yardstick{"the healthy ones alone", alone, 0.8})
+		work := fmt.Sprintf("%d subscriptions, a fifth bad, %s", (healthy+2)*b.topics, name)
+		printRate(work, s.name, float64(rounds)/secondsEach, yardstick{"the healthy ones alone", alone, 0.8})
+		return nil
 	}
-	return nil
+	if err := phase("until nine in ten are tried", func(int) bool { return hung.Load() >= int64(b.topics)*9/10 }); err != nil {
+		return err
+	}
+	return phase("from then on", func(rounds int) bool { return rounds == b.rounds })
 }
 
 // largeFanOut publishes to 100 subscriptions that each get a JSON envelope of their own.
