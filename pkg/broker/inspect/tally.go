@@ -50,7 +50,8 @@ func (c *counter) tally(ctx context.Context, queue *lane.Lane) (t tally, err err
 		return t, err
 	}
 	if t.of.Total() <= tallyPages*model.MaxPage {
-		return t, c.readInto(ctx, &t, queue, until)
+		err = c.readInto(ctx, &t, queue, until)
+		return t, err
 	}
 	t.revision = queue.Revision()
 	stored, _ := c.longTallies.Load(queue.ID)

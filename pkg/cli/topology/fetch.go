@@ -115,18 +115,14 @@ func read[R any](
 		for !visited[name] {
 			visited[name] = true
 			if known[name] == nil {
-				// Unlike a Get, a list counts no messages. A name comes first of those that start with it.
-				first, err := firstOf(ctx, list(client.ListOptions{Prefix: name, PageSize: 1}))
+				one, err := lookUp(ctx, name, list, names)
 				if err != nil {
 					return nil, false, err
 				}
-				if first == nil {
+				if one == nil {
 					break
 				}
-				if own, _ := names(first); own != name {
-					break
-				}
-				known[name], found = first, append(found, *first)
+				known[name], found = one, append(found, *one)
 			}
 			_, name = names(known[name])
 		}
@@ -134,9 +130,17 @@ func read[R any](
 	return found, false, nil
 }
 
-func firstOf[R any](ctx context.Context, list client.List[R]) (*R, error) {
-	for item, err := range list.All(ctx) {
-		return &item, err
+// lookUp returns the resource with the given name, or nil. Unlike a Get, a list counts no messages.
+func lookUp[R any](ctx context.Context, name string, list func(client.ListOptions) client.List[R], names func(*R) (own, linked string)) (*R, error) {
+	// A name comes first of those that start with it.
+	for first, err := range list(client.ListOptions{Prefix: name, PageSize: 1}).All(ctx) {
+		if err != nil {
+			return nil, err
+		}
+		if own, _ := names(&first); own == name {
+			return &first, nil
+		}
+		break
 	}
 	return nil, nil
 }
