@@ -6,7 +6,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"testing"
 	"time"
 
@@ -76,7 +75,7 @@ func TestServeRefusesAndKeepsTablesThatItCannotRead(t *testing.T) {
 			said := refusal(t, "--store", "dynamodb", "--dynamodb-endpoint", db.Endpoint, "--table-prefix", db.Prefix)
 			assert.Contains(t, said, says)
 			assert.Contains(t, said, db.Prefix)
-			assert.ElementsMatch(t, strings.Split(string(before), "\n"), strings.Split(string(db.Dump(t)), "\n"))
+			assert.Equal(t, string(before), string(db.Dump(t)))
 		})
 	}
 }

@@ -20,19 +20,22 @@ type savedItem struct {
 	Item  Item   `json:"item"`
 }
 
-// Dump returns the items of all tables, one to a line.
+// Dump returns the items of all tables, one to a line. The lines are sorted, so equal tables give equal dumps.
 func (db *DB) Dump(tb testing.TB) []byte {
 	tb.Helper()
-	var lines bytes.Buffer
+	var lines []string
 	db.mu.Lock()
-	names := slices.Sorted(maps.Keys(db.tables))
+	names := slices.Collect(maps.Keys(db.tables))
 	db.mu.Unlock()
 	for _, name := range names {
 		for _, it := range db.Items(name) {
-			require.NoError(tb, json.NewEncoder(&lines).Encode(savedItem{strings.TrimPrefix(name, db.Prefix), it}))
+			line, err := json.Marshal(savedItem{strings.TrimPrefix(name, db.Prefix), it})
+			require.NoError(tb, err)
+			lines = append(lines, string(line)+"\n")
 		}
 	}
-	return lines.Bytes()
+	slices.Sort(lines)
+	return []byte(strings.Join(lines, ""))
 }
 
 // Load puts what Dump returned into tables that exist.
