@@ -19,7 +19,11 @@ const (
 	minFailures   = 20
 	breakerWindow = 5 * time.Minute
 	firstProbeGap = 5 * time.Second
-	lastProbeGap  = time.Minute
+	usualProbeGap = time.Minute
+	// probeGapGrowth is how much longer each gap is than the last, while a breaker makes up for requests.
+	probeGapGrowth = usualProbeGap / 10
+	// maxExcess bounds the requests that it makes up for, and so keeps every gap within four minutes.
+	maxExcess = 44
 )
 
 // errExcused is the failure of a message that is on trial, which says nothing of the endpoint.
@@ -36,6 +40,8 @@ type breaker struct {
 	// last is the attempt being counted, and open the requests that have yet to be.
 	last *attempt
 	open int
+	// failing counts the failures in a row and the open requests, as of the last failure.
+	failing int
 	// change is set once an attempt has changed the state, and spent once that has been stored.
 	change *breakerChange
 	spent  bool
@@ -45,6 +51,8 @@ type breakerChange struct {
 	to         gobreaker.State
 	reason     string
 	retryAfter time.Duration
+	// excess is how many more requests went to the failing endpoint than it takes to open the breaker.
+	excess int
 }
 
 func restoreBreaker(s *status, now time.Time) (*breaker, error) {
@@ -85,6 +93,7 @@ func (snapshot) Unlock(string) error              { return nil }
 // readyToTrip holds if the endpoint takes nothing, or is unavailable and half of the attempts fail.
 // Failures often come back before successes, so the requests that are still open count as successes.
 func (b *breaker) readyToTrip(counts gobreaker.Counts) bool {
+	b.failing = int(counts.ConsecutiveFailures) + b.open
 	if int(counts.ConsecutiveFailures) >= max(minFailures, b.open) {
 		return true
 	}
@@ -96,7 +105,7 @@ func (b *breaker) onStateChange(_ string, _, to gobreaker.State) {
 	if to == gobreaker.StateHalfOpen {
 		return // it follows from the time
 	}
-	b.change = &breakerChange{to: to, reason: b.last.outcome.Attempt.Error}
+	b.change = &breakerChange{to: to, reason: b.last.outcome.Attempt.Error, excess: min(max(b.failing-minFailures, 0), maxExcess)}
 	if failure := b.last.push.Failure; failure != nil {
 		b.change.retryAfter = failure.RetryAfter
 	}
@@ -133,18 +142,21 @@ func (b *breaker) count(a *attempt, open int) {
 }
 
 // withoutProof returns how many more requests may begin while nothing shows that the endpoint works: no
-// more than would open the breaker if all failed, or than its owner has said that it takes. A slow
-// endpoint is exempt, since its proof comes late, so the limit ends by itself at until.
+// more than would open the breaker if all failed, or than its owner has said that it takes. One that
+// has just worked keeps its concurrency, less the failures since. A slow endpoint is exempt, since its
+// proof comes late, so the limit ends by itself at until.
 func (d *drainer) withoutProof(current load) (requests int, until time.Time) {
 	f, now := d.flow, d.now()
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	failures := int(f.breaker.machine.Counts().ConsecutiveFailures)
-	proven := now.Sub(f.succeeded) <= slowPush && failures < minFailures/2
-	if proven || current.pace == slow || d.status.Trial || d.sub.Type == model.QueueEndpoint {
+	if current.pace == slow || d.status.Trial || d.sub.Type == model.QueueEndpoint {
 		return math.MaxInt, store.Never
 	}
-	requests, oldest := max(minFailures, d.sub.MaxConcurrency)-failures-f.open.Len(), f.open.Front()
+	failures, most := int(f.breaker.machine.Counts().ConsecutiveFailures), d.sub.MaxConcurrency
+	if now.Sub(f.succeeded) <= slowPush && failures < minFailures/2 {
+		most = concurrency(d.sub)
+	}
+	requests, oldest := max(minFailures, most)-failures-f.open.Len(), f.open.Front()
 	if oldest == nil {
 		return max(requests, 1), store.Never
 	}
@@ -208,9 +220,10 @@ func (p *Pusher) storeBreaker(ctx context.Context, sub *model.Subscription, f *f
 func (s *status) apply(change *breakerChange, now time.Time) {
 	if change.to == gobreaker.StateClosed {
 		s.ProbeAt, s.ProbeGap, s.NewestProbes, s.Newest, s.StaleProbes = time.Time{}, 0, 0, model.ID{}, 0
-		s.Closed, s.Trial, s.OldestNext = now, true, false
+		s.Closed, s.Trial, s.OldestNext, s.Owed = now, true, false, 0
 		return
 	}
+	s.Owed += time.Duration(change.excess) * usualProbeGap
 	if s.NewestProbes == 0 {
 		s.OldestNext = !s.OldestNext
 	}
@@ -218,6 +231,17 @@ func (s *status) apply(change *breakerChange, now time.Time) {
 	if change.retryAfter > 0 {
 		s.StaleProbes = 0 // the endpoint has said when to come back
 	}
-	s.ProbeGap = min(max(2*s.ProbeGap, firstProbeGap), lastProbeGap)
+	s.nextProbeGap()
 	s.ProbeAt, s.Trial = model.CeilMilli(now.Add(max(s.ProbeGap, change.retryAfter))), false
+}
+
+// nextProbeGap doubles the gap up to the usual one. While time is owed it then grows slowly, so that a
+// short outage still ends soon and a long one costs no more requests for having met a busy endpoint.
+func (s *status) nextProbeGap() {
+	if s.ProbeGap < usualProbeGap {
+		s.ProbeGap = min(max(2*s.ProbeGap, firstProbeGap), usualProbeGap)
+		return
+	}
+	extra := min(s.ProbeGap+probeGapGrowth-usualProbeGap, s.Owed)
+	s.ProbeGap, s.Owed = usualProbeGap+extra, s.Owed-extra
 }

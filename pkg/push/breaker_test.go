@@ -76,6 +76,42 @@ func TestOutageOfAnHourCostsFewRequestsIfTheBacklogAlreadyWaits(t *testing.T) {
 	}
 }
 
+func TestOutageOfAnHourCostsFewRequestsIfItMeetsFullConcurrency(t *testing.T) {
+	const waiting = 1000
+	for _, code := range []int{503, 404} {
+		for _, gap := range []time.Duration{30 * time.Second, 10 * time.Minute, time.Hour} {
+			simulate(t, func(t *testing.T, w *world) {
+				var down atomic.Bool
+				var failed atomic.Int32
+				receiver := w.receiver("hook", func(w http.ResponseWriter, r request) {
+					time.Sleep(100*time.Millisecond + time.Duration(number(r)%20)*5*time.Millisecond)
+					if down.Load() {
+						failed.Add(1)
+						w.WriteHeader(code)
+					}
+				})
+				w.publish(numbered(0, waiting)...)
+				pass(time.Second)
+				down.Store(true)
+				pass(time.Second)
+				require.GreaterOrEqual(t, failed.Load(), int32(64))
+				for i := range int(time.Hour / gap) {
+					pass(gap)
+					w.publish(numbered(i, 1)...)
+				}
+				t.Logf("%d, a message every %v: %d requests during the outage", code, gap, failed.Load())
+				assert.Less(t, failed.Load(), int32(100))
+
+				down.Store(false)
+				pass(4 * time.Minute)
+				assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
+				pass(10 * time.Minute)
+				assert.Len(t, receiver.seen(), int(failed.Load())+waiting+int(time.Hour/gap))
+			})
+		}
+	}
+}
+
 func TestEndpointThatWorksSoonGetsItsWholeConcurrency(t *testing.T) {
 	for _, latency := range []time.Duration{100 * time.Millisecond, 10 * time.Second} {
 		simulate(t, func(t *testing.T, w *world) {

@@ -15,6 +15,8 @@ type status struct {
 	// ProbeAt is set while the breaker is open, and ProbeGap is the wait that led to it.
 	ProbeAt  time.Time     `json:"probeAt,omitzero"`
 	ProbeGap time.Duration `json:"probeGap,omitempty"`
+	// Owed is the waiting that has yet to make up for the requests which were open when the outage began.
+	Owed time.Duration `json:"owed,omitempty"`
 	// Newest is the last entry to be a probe for being the newest, and NewestProbes counts such probes in a row.
 	Newest       model.ID `json:"newest,omitzero"`
 	NewestProbes int      `json:"newestProbes,omitempty"`
