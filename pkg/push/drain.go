@@ -22,6 +22,8 @@ const (
 	leaseMargin = 20 * time.Second
 	// recheckAfter is when a task that waits to be woken gets a turn anyway, in case its instance has died.
 	recheckAfter = time.Minute
+	// localRecheckAfter takes its place where a restart makes such tasks due.
+	localRecheckAfter = 10 * time.Minute
 	// lagPause spaces the turns of a task whose work the index shows as due and no claim finds.
 	lagPause = 250 * time.Millisecond
 )
@@ -265,6 +267,9 @@ func (d *drainer) outcome(ctx context.Context, last obstacle) (agenda.Outcome, e
 		recheck = now.Add(min(d.sub.Timeout+leaseMargin, recheckAfter))
 	}
 	if last.kind == busy {
+		if current.waiting && !d.catalog.Shared() {
+			recheck = now.Add(localRecheckAfter)
+		}
 		return agenda.Outcome{Next: model.Earlier(last.until, recheck), Firm: true}, nil
 	}
 	next, err := d.nextDue(ctx, last.from)

@@ -18,7 +18,7 @@ func (d *drainer) expire(ctx context.Context) (time.Time, error) {
 	switch {
 	case d.progress.ExpireAt == 0:
 		// Most halts are over before anything can expire.
-		next = now.Add(model.MinRetention)
+		next = model.Later(now.Add(model.MinRetention), d.sub.Created.Add(min(d.backlog.Retention.Length, model.Day)))
 	case !next.After(now):
 		first, left, err := d.backlog.DeadLetterExpired(ctx)
 		if err != nil {

@@ -70,8 +70,8 @@ type flow struct {
 	quick   bool
 	unquick int
 	// failing is when a request last failed, if none has succeeded since or just before.
-	// booked is when precedence lets such an endpoint be sent to.
-	failing, booked time.Time
+	// booked is when precedence lets such an endpoint be sent to. Booked or not, it waits until givesWayUntil.
+	failing, booked, givesWayUntil time.Time
 }
 
 // signal tells the turn that is under way of a change, and reports whether there is one.
@@ -207,7 +207,7 @@ func (f *flow) learn(a *attempt, now time.Time) {
 func (f *flow) worthKeeping(now time.Time) bool {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	return f.turns+f.open.Len()+f.unstored+f.granted.places > 0 || f.queued || now.Sub(f.failed) < breakerWindow
+	return f.turns+f.open.Len()+f.unstored+f.granted.places > 0 || f.queued || now.Sub(model.Later(f.failed, f.givesWayUntil)) < breakerWindow
 }
 
 // flowRest is how long a flow is unused before it may be forgotten.

@@ -107,7 +107,7 @@ func TestRetriesTakeAtMostHalfOfTheRequestsInFlight(t *testing.T) {
 		w.publish(text("fresh"))
 		pass(0)
 		assert.Contains(t, receiver.bodies(), "fresh")
-		assert.Equal(t, 64, firsts.add(0))
+		assert.InDelta(t, 59, firsts.add(0), 5, "all 64, less those that have just failed")
 		assert.Equal(t, 32, retries.add(0))
 	})
 }

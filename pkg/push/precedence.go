@@ -2,12 +2,14 @@ package push
 
 import (
 	"context"
+	"maps"
 	"math/rand/v2"
 	"sync"
 	"time"
 
 	"golang.org/x/time/rate"
 
+	"github.com/kurir-mq/kurir/pkg/agenda"
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -20,8 +22,8 @@ const (
 	// failingBatch the most messages each time.
 	failingRate  = 50
 	failingBatch = 8
-	// maxFailingWait bounds a wait for that, so that none goes on long after the process was busy.
-	maxFailingWait = time.Minute
+	// maxFailingWait bounds a wait for that. The process ends it once it is quiet, but it may die first.
+	maxFailingWait = 10 * time.Minute
 	// firstAnswerWait outlasts the usual timeout, and keeps a long job from holding back the next for long.
 	firstAnswerWait = model.DefaultPushTimeout + 5*time.Second
 )
@@ -54,11 +56,14 @@ func (p *precedence) count(deliveries int, now time.Time) {
 	p.busyUntil = now.Add(3 * time.Second)
 }
 
-func (p *precedence) busy(now time.Time) bool {
+// quietAt returns when the process stops being busy, unless it goes on delivering.
+func (p *precedence) quietAt() time.Time {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return now.Before(p.busyUntil)
+	return p.busyUntil
 }
+
+func (p *precedence) busy(now time.Time) bool { return now.Before(p.quietAt()) }
 
 // book returns when one of the account's failing endpoints may be sent to, unless that is too far off.
 func (p *precedence) book(account string, now time.Time) (at time.Time, booked bool) {
@@ -101,9 +106,48 @@ func (d *drainer) giveWay(ctx context.Context, current load, want *lane.Want) (o
 		}
 	}
 	if at.After(now) {
+		d.wakeWhenQuiet(d.flow, at)
 		return obstacle{kind: limited, until: at}, nil
 	}
 	return obstacle{}, nil
+}
+
+// wakeWhenQuiet ends a flow's giving way before the given time, if the process stops being busy.
+func (s *Shift) wakeWhenQuiet(f *flow, until time.Time) {
+	f.mu.Lock()
+	f.givesWayUntil = until
+	f.mu.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.givingWay == nil {
+		s.givingWay = map[*flow]time.Time{}
+		s.spawn(s.awaitQuiet)
+	}
+	s.givingWay[f] = until
+}
+
+// awaitQuiet wakes those that give way, once the process is quiet or the shift has ended.
+func (s *Shift) awaitQuiet(ctx context.Context) {
+	for s.ctx.Err() == nil && s.precedence.busy(s.now()) {
+		select {
+		case <-time.After(s.precedence.quietAt().Sub(s.now())):
+		case <-s.ctx.Done():
+		}
+		now := s.now()
+		s.mu.Lock()
+		maps.DeleteFunc(s.givingWay, func(_ *flow, until time.Time) bool { return until.Before(now) })
+		s.mu.Unlock()
+	}
+	s.mu.Lock()
+	flows := s.givingWay
+	s.givingWay = nil
+	s.mu.Unlock()
+	tasks := make([]agenda.Task, 0, len(flows))
+	for f := range flows {
+		f.book(time.Time{})
+		tasks = append(tasks, f.task)
+	}
+	s.wake(ctx, tasks...)
 }
 
 // tryOne holds a new endpoint to one request, which shows whether it works.

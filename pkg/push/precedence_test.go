@@ -36,6 +36,29 @@ func TestFailingEndpointsGiveWayOnlyWhileTheProcessIsBusy(t *testing.T) {
 	})
 }
 
+func TestThoseThatGaveWayGoOnceTheProcessIsQuiet(t *testing.T) {
+	const topics, failing = 10, 10 * model.MaxSubscriptions
+	simulate(t, func(t *testing.T, w *world) {
+		w.receiver("healthy", status(200))
+		recovering := w.host("recovering", status(503))
+		for i := range topics {
+			w.topicOf(root, fmt.Sprint("t", i), model.MaxSubscriptions, "http://recovering.test")
+			_, err := w.Publish(w.ctx, root, fmt.Sprint("t", i), make([]model.Draft, 1), broker.AllOrNone)
+			require.NoError(t, err)
+		}
+		pass(1500 * time.Millisecond)
+		require.Len(t, recovering.seen(), 2*failing)
+		recovering.answers(status(200))
+		for range 25 {
+			w.publish(numbered(0, model.MaxBatch)...)
+			pass(80 * time.Millisecond)
+		}
+		require.Less(t, len(recovering.seen()), 2*failing+failing/10)
+		pass(4 * time.Second)
+		assert.Len(t, recovering.seen(), 3*failing, "at 50 a second they would need 20 s")
+	})
+}
+
 func TestNewEndpointThatHangsGetsOneRequestWhileTheProcessIsBusy(t *testing.T) {
 	simulate(t, func(t *testing.T, w *world) {
 		w.receiver("healthy", status(200))

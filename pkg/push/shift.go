@@ -36,6 +36,8 @@ type Shift struct {
 	// queues holds the subscriptions that wait for their first place, oldest first.
 	queues map[class][]waiter
 	crews  map[string]*crew
+	// givingWay holds the failing subscriptions that wait because the process is busy, and until when.
+	givingWay map[*flow]time.Time
 }
 
 type waiter struct {
@@ -124,9 +126,7 @@ func (s *Shift) serve(ctx context.Context, c class) {
 			s.spawn(func(ctx context.Context) { s.offer(ctx, first.flow) })
 		}
 	}
-	for tasks := range slices.Chunk(unserved, model.MaxBatch) {
-		s.wake(ctx, tasks...)
-	}
+	s.wake(ctx, unserved...)
 }
 
 func (s *Shift) dequeue(c class) (more bool) {
@@ -161,9 +161,11 @@ func (s *Shift) offer(ctx context.Context, f *flow) {
 }
 
 func (s *Shift) wake(ctx context.Context, tasks ...agenda.Task) {
-	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
-	defer cancel()
-	if err := s.agenda.Wake(ctx, tasks...); err != nil {
-		s.log.WarnContext(ctx, "pushes were not woken, and wait for a recheck", "error", err)
+	for batch := range slices.Chunk(tasks, model.MaxBatch) {
+		waking, cancel := context.WithTimeout(ctx, storeTimeout)
+		if err := s.agenda.Wake(waking, batch...); err != nil {
+			s.log.WarnContext(ctx, "pushes were not woken, and wait for a recheck", "error", err)
+		}
+		cancel()
 	}
 }

@@ -232,10 +232,12 @@ func (b *bench) inACrowd(s *server) error {
 	if err = cmp.Or(err, subscribe(healthy, hanging.URL, refusing.URL)); err != nil {
 		return err
 	}
+	beside := 0
 	phase := func(name string, over func(rounds int) bool) error {
 		rounds, secondsEach := 0, 0.0
 		for ; rounds == 0 || !over(rounds); rounds++ {
-			rate, err := round("crowd-beside", crowdBatch)
+			rate, err := round(fmt.Sprint("crowd-beside-", beside), crowdBatch)
+			beside++
 			if err != nil {
 				return err
 			}
