@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/broker"
 )
@@ -55,5 +56,32 @@ func TestQuickEndpointsThatSlowDownGetAllTheirRequestsAndHoldUpNoLoneOne(t *test
 		}
 		pass(50 * time.Millisecond)
 		assert.Equal(t, 64*len(receivers), open.add(0))
+	}, roomy)
+}
+
+func TestRequestsThatWaitForTheCrewDoNotGoAfterAPause(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		receivers, crew := w.quickReceivers(func(http.ResponseWriter, request) { time.Sleep(time.Millisecond) })
+		pause := func(paused bool) {
+			for i := range receivers {
+				require.NoError(t, w.Pause(w.ctx, root, topic, fmt.Sprint("quick", i), paused))
+			}
+		}
+		seen := func() (requests int) {
+			for _, r := range receivers {
+				requests += len(r.seen()) - 1
+			}
+			return requests
+		}
+		w.publish(numbered(0, 64)...)
+		pass(0)
+		begun := seen()
+		require.InDelta(t, crew, begun, float64(len(receivers)))
+		pause(true)
+		pass(time.Minute)
+		assert.Equal(t, begun, seen())
+		pause(false)
+		pass(time.Second)
+		assert.Equal(t, 64*len(receivers), seen())
 	}, roomy)
 }
