@@ -128,6 +128,9 @@ func checkHeaders(sub *model.Subscription, urlHasUser bool) error {
 	return nil
 }
 
+// usualHeaders is the most that fit Go's smallest map with room for a push's own.
+const usualHeaders = 14
+
 // httpSender posts one subscription's messages.
 type httpSender struct {
 	*Endpoints
@@ -193,7 +196,7 @@ func set(header http.Header, name, value string) {
 }
 
 func (s *httpSender) header(message *model.Message) http.Header {
-	header := make(http.Header, 16)
+	header := make(http.Header, usualHeaders)
 	set(header, "User-Agent", "kurir")
 	if s.key != nil {
 		set(header, "User-Agent", "Aliyun Notification Service Agent") // receivers' firewalls match on it

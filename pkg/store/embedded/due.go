@@ -16,6 +16,8 @@ const (
 	maxWindow    = 4096
 	refillSlots  = 256
 	maxNewSlots  = 128
+	// maxSpareNodes is how many nodes the windows keep for each other.
+	maxSpareNodes = 1024
 )
 
 // slot is a key of the due index: an entry without a key, or a line and the ID of its leader.
@@ -70,7 +72,7 @@ func (w *window) covers(s slot) bool { return w.complete || s.before(w.bound) }
 func (l *lane) window(v *view, priority uint8) *window {
 	w := &v.windows[priority-1]
 	if *w == nil {
-		*w = &window{slots: btree.NewG(16, slot.before), bound: slot{priority: priority}, complete: true}
+		*w = &window{slots: btree.NewWithFreeListG(16, slot.before, l.engine.spareNodes), bound: slot{priority: priority}, complete: true}
 		if v == &l.whole {
 			l.engine.windows.Add(1)
 		}
@@ -125,7 +127,9 @@ func (t *tx) removeSlot(l *lane, s slot) {
 	// A slot is set once before each delete, so both can vanish at the first flush.
 	t.check(t.writer().SingleDelete(appendDueKey(t.key[:0], l.id, s), nil))
 	if w := l.window(&l.whole, s.priority); w.covers(s) {
-		w.slots.Delete(s)
+		if w.slots.Delete(s); w.slots.Len() == 0 {
+			w.slots.Clear(true) // most lanes are empty most of the time, and need no node
+		}
 	}
 	for _, subset := range l.watchersOf(s) {
 		l.window(subset, s.priority).slots.Delete(s)

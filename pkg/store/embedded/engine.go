@@ -13,6 +13,7 @@ import (
 
 	"github.com/cockroachdb/pebble/v2"
 	"github.com/cockroachdb/pebble/v2/bloom"
+	"github.com/google/btree"
 
 	"github.com/kurir-mq/kurir/pkg/model"
 )
@@ -37,6 +38,8 @@ type engine struct {
 	catalog   catalog
 	janitor   janitor
 	recent    recent
+	// spareNodes is shared by all windows.
+	spareNodes *btree.FreeListG[slot]
 
 	lanesMu   sync.Mutex
 	lanes     map[model.ID]*lane
@@ -55,6 +58,8 @@ func openEngine(f folder, create bool, opts Options) (*engine, error) {
 		folder: f,
 		logger: opts.Logger,
 		lanes:  map[model.ID]*lane{},
+
+		spareNodes: btree.NewFreeListG[slot](maxSpareNodes),
 	}
 	var err error
 	if e.db, err = pebble.Open(f.path(databaseDir), e.pebbleOptions(create, opts.Saturated)); err != nil {

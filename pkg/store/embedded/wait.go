@@ -152,6 +152,16 @@ func (q *waitQueue) dispatch(now time.Time) {
 		if q.timer != nil {
 			q.timer.Stop()
 		}
+		q.retire()
+	}
+}
+
+// retire frees a queue that is empty, as those of most lanes are.
+func (q *waitQueue) retire() {
+	if v := q.view; v.queues[q.priority] == q {
+		if delete(v.queues, q.priority); len(v.queues) == 0 {
+			v.queues = nil
+		}
 	}
 }
 
