@@ -228,29 +228,36 @@ func (b *bench) inACrowd(s *server) error {
 	if _, err := round("crowd-first", 1); err != nil {
 		return err
 	}
-	alone, err := round("crowd-alone", crowdBatch)
-	if err = cmp.Or(err, subscribe(healthy, hanging.URL, refusing.URL)); err != nil {
-		return err
-	}
-	beside := 0
-	phase := func(name string, over func(rounds int) bool) error {
+	made := 0
+	phase := func(over func(rounds int) bool) (float64, error) {
 		rounds, secondsEach := 0, 0.0
 		for ; rounds == 0 || !over(rounds); rounds++ {
-			rate, err := round(fmt.Sprint("crowd-beside-", beside), crowdBatch)
-			beside++
+			made++
+			rate, err := round(fmt.Sprint("crowd-", made), crowdBatch)
 			if err != nil {
-				return err
+				return 0, err
 			}
 			secondsEach += 1 / rate
 		}
-		work := fmt.Sprintf("%d subscriptions, a fifth bad, %s", (healthy+2)*b.topics, name)
-		printRate(work, s.name, float64(rounds)/secondsEach, yardstick{"the healthy ones alone", alone, 0.8})
-		return nil
+		return float64(rounds) / secondsEach, nil
 	}
-	if err := phase("until nine in ten are tried", func(int) bool { return hung.Load() >= int64(b.topics)*9/10 }); err != nil {
+	usual := func(rounds int) bool { return rounds == b.rounds }
+	alone, err := phase(usual)
+	if err = cmp.Or(err, subscribe(healthy, hanging.URL, refusing.URL)); err != nil {
 		return err
 	}
-	return phase("from then on", func(rounds int) bool { return rounds == b.rounds })
+	beside := func(name string, over func(rounds int) bool) error {
+		rate, err := phase(over)
+		if err == nil {
+			work := fmt.Sprintf("%d subscriptions, a fifth bad, %s", (healthy+2)*b.topics, name)
+			printRate(work, s.name, rate, yardstick{"the healthy ones alone", alone, 0.8})
+		}
+		return err
+	}
+	if err := beside("until nine in ten are tried", func(int) bool { return hung.Load() >= int64(b.topics)*9/10 }); err != nil {
+		return err
+	}
+	return beside("from then on", usual)
 }
 
 // largeFanOut publishes to 100 subscriptions that each get a JSON envelope of their own.
