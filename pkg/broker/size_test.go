@@ -66,6 +66,7 @@ func TestALongDeadLetterQueueIsTalliedAcrossCallsAndAnewAfterAChange(t *testing.
 		sent := w.send(text("a"), text("b"))
 		w.kill(jobs, 2)
 		dead := jobs.DeadLetters()
+		time.Sleep(40 * time.Second) // the event of their death takes a tally too, which must be forgotten
 
 		w.store.afterScan.Store(new(func() { time.Sleep(time.Second) }))
 		assert.True(t, w.count(dead).Capped)
