@@ -8,7 +8,8 @@
 //   - What has expired by now is absent, whether or not it has been cleaned up.
 //   - A write that returns an error may have been applied, wholly or in part.
 //   - An entry whose payload is gone or damaged is returned with an empty one.
-//   - The store keeps no slice that it was given, and the caller owns those that it gets.
+//   - Nobody changes a payload that Append was given or a read returned, so the store may share it.
+//     It keeps no other slice that it was given, and the caller owns the others that it gets.
 //   - A store that is overloaded returns a model.Busy error, a bad cursor model.InvalidArgument.
 package store
 

@@ -145,7 +145,7 @@ func (c *claiming) take(e *entry) error {
 	if err := c.restate(c.lane, e, next); err != nil {
 		return err
 	}
-	leased, err := c.exportCopy(e)
+	leased, err := c.export(c.db, e)
 	if c.entries == nil {
 		c.entries = make([]store.Entry, 0, min(c.claim.Max, int(c.lane.totals.entries())))
 	}

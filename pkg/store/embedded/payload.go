@@ -1,7 +1,7 @@
 package embedded
 
 import (
-	"bytes"
+	"slices"
 	"time"
 
 	"github.com/cockroachdb/pebble/v2"
@@ -51,7 +51,7 @@ func (d *decoder) payload() payload {
 // loadPayload returns nothing for a payload that is lost for good, so that it holds up no other.
 func (e *engine) loadPayload(from pebble.Reader, p *payload) ([]byte, error) {
 	if p.place == payloadInline {
-		return p.inline, nil
+		return slices.Clip(p.inline), nil
 	}
 	value, err := read(from, globalKey(spaceBlob, p.blob))
 	if pebble.IsCorruptionError(err) || err == nil && len(value) != p.size {
@@ -63,7 +63,7 @@ func (e *engine) loadPayload(from pebble.Reader, p *payload) ([]byte, error) {
 
 func (t *tx) storePayload(data []byte, holders int) payload {
 	if len(data) <= maxInline {
-		return payload{size: len(data), inline: bytes.Clone(data)}
+		return payload{size: len(data), inline: data}
 	}
 	p := payload{place: payloadOwned, size: len(data), blob: model.NewID(time.UnixMilli(t.now))}
 	t.set(globalKey(spaceBlob, p.blob), data)

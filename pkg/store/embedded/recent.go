@@ -7,7 +7,6 @@ import (
 	"github.com/cockroachdb/pebble/v2"
 
 	"github.com/kurir-mq/kurir/pkg/model"
-	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // recentEntries is the size of the cache. With the largest inline payloads it holds about 20 MB.
@@ -38,7 +37,7 @@ func (l *lane) find(id model.ID) (*atomic.Pointer[cachedEntry], *cachedEntry) {
 	return place, nil
 }
 
-// remember caches an entry that is being written. Its inline payload must be the store's own.
+// remember caches an entry that is being written.
 func (l *lane) remember(e *entry) {
 	cached := &cachedEntry{load: l.load, entry: *e}
 	cached.note = bytes.Clone(e.note)
@@ -59,22 +58,18 @@ func (l *lane) evict(id model.ID) {
 	}
 }
 
-// entry is readEntry for a lane that is locked.
+// entry is readEntry for a lane that is locked. It is short enough to be inlined, which keeps the
+// entry on its caller's stack.
 func (l *lane) entry(from pebble.Reader, id model.ID) (*entry, error) {
+	return l.entryAt(new(entry), from, id)
+}
+
+func (l *lane) entryAt(room *entry, from pebble.Reader, id model.ID) (*entry, error) {
 	_, cached := l.find(id)
 	if cached == nil {
 		return readEntry(from, l.id, id)
 	}
-	e := cached.entry
-	e.note = bytes.Clone(e.note)
-	return &e, nil
-}
-
-// exportCopy is export for an entry whose payload the cache may share.
-func (t *tx) exportCopy(e *entry) (store.Entry, error) {
-	exported, err := t.export(t.db, e)
-	if e.payload.place == payloadInline {
-		exported.Payload = bytes.Clone(exported.Payload)
-	}
-	return exported, err
+	*room = cached.entry
+	room.note = bytes.Clone(room.note)
+	return room, nil
 }

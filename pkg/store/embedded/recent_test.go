@@ -1,35 +1,12 @@
 package embedded_test
 
 import (
-	"bytes"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/kurir-mq/kurir/pkg/store"
 )
-
-func TestCachedEntriesShareNoBytesWithCallers(t *testing.T) {
-	r := inMemory(t)
-	items := r.items(1, "", 100)
-	items[0].Targets[0].State.Note = []byte("note")
-	payload := bytes.Clone(items[0].Payload)
-	r.add(items)
-	clear(items[0].Payload)
-	clear(items[0].Targets[0].State.Note)
-	check := func(e *store.Entry) {
-		require.Equal(t, payload, e.Payload)
-		require.Equal(t, "note", string(e.Note))
-		clear(e.Payload)
-		clear(e.Note)
-	}
-	check(&r.claim(1)[0])
-	for range 2 {
-		e, err := r.Get(t.Context(), r.now(), r.lane, store.Ref{ID: items[0].ID})
-		require.NoError(t, err)
-		check(e)
-	}
-}
 
 func TestAChangeThatFailsLeavesNothingInTheCache(t *testing.T) {
 	r := inMemory(t)

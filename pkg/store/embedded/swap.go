@@ -65,7 +65,7 @@ func (s *Store) Get(ctx context.Context, now time.Time, laneID model.ID, ref sto
 				return err
 			}
 			l.keep(stored)
-			exported, err := t.exportCopy(stored)
+			exported, err := t.export(t.db, stored)
 			found = &exported
 			return err
 		})
