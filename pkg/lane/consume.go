@@ -154,10 +154,9 @@ func (l *Lane) redeem(ctx context.Context, receipts []string, edit func(i int, r
 	now, results := l.keeper.now(), make([]Result, len(receipts))
 	changes := make([]store.Change, 0, len(receipts))
 	pending := make([]*Result, 0, len(receipts))
+	var receipt Receipt // edit makes it escape, so one serves for all
 	for i, text := range receipts {
-		receipt, err := signer.Check(l.scope, text, now)
-		if err != nil {
-			results[i].Err = err
+		if receipt, results[i].Err = signer.Check(l.scope, text, now); results[i].Err != nil {
 			continue
 		}
 		change := store.Change{Ref: receipt.Ref, Token: receipt.State.Token, Delete: edit == nil}

@@ -38,23 +38,33 @@ type Receipt struct {
 }
 
 // Signer issues and checks receipts.
-type Signer struct{ macs sync.Pool }
+type Signer struct{ desks sync.Pool }
+
+// desk is a MAC with room for the work on one receipt.
+type desk struct {
+	hash         hash.Hash
+	scope        model.ID
+	sum          [sha256.Size]byte
+	binary, text [maxReceiptLength]byte
+}
 
 // NewSigner returns a Signer for a secret.
 func NewSigner(secret []byte) *Signer {
-	return &Signer{macs: sync.Pool{New: func() any { return hmac.New(sha256.New, secret) }}}
+	return &Signer{desks: sync.Pool{New: func() any { return &desk{hash: hmac.New(sha256.New, secret)} }}}
 }
 
 // Sign returns a receipt as URL-safe text that only works within scope.
 func (s *Signer) Sign(scope model.ID, r *Receipt) string {
-	b := append(make([]byte, 0, 96+len(r.Key)), receiptVersion)
+	d := s.desks.Get().(*desk)
+	defer s.desks.Put(d)
+	b := append(d.binary[:0], receiptVersion)
 	b = append(b, r.ID[:]...)
 	b = append(binary.BigEndian.AppendUint64(b, r.State.Token), r.State.Priority)
 	for _, number := range [...]uint64{millis(r.Deadline), millis(r.State.Received), uint64(r.State.Attempts), uint64(r.Offset)} {
 		b = binary.AppendUvarint(b, number)
 	}
 	b = append(b, r.Key...)
-	return receiptEncoding.EncodeToString(append(b, s.mac(scope, b)...))
+	return string(receiptEncoding.AppendEncode(d.text[:0], append(b, d.mac(scope, b)...)))
 }
 
 // Check reads a receipt. It fails with model.InvalidReceipt unless Sign made the text for scope, and
@@ -63,12 +73,14 @@ func (s *Signer) Check(scope model.ID, text string, now time.Time) (Receipt, err
 	if len(text) > maxReceiptLength {
 		return Receipt{}, errForeign
 	}
-	b, err := receiptEncoding.DecodeString(text)
+	d := s.desks.Get().(*desk)
+	defer s.desks.Put(d)
+	b, err := receiptEncoding.AppendDecode(d.binary[:0], append(d.text[:0], text...))
 	if err != nil || len(b) < receiptFixedSize+macSize || b[0] != receiptVersion {
 		return Receipt{}, errForeign
 	}
 	b, mac := b[:len(b)-macSize], b[len(b)-macSize:]
-	if !hmac.Equal(mac, s.mac(scope, b)) {
+	if !hmac.Equal(mac, d.mac(scope, b)) {
 		return Receipt{}, errForeign
 	}
 	r := Receipt{
@@ -90,11 +102,10 @@ func (s *Signer) Check(scope model.ID, text string, now time.Time) (Receipt, err
 	return r, nil
 }
 
-func (s *Signer) mac(scope model.ID, data []byte) []byte {
-	mac := s.macs.Get().(hash.Hash)
-	defer s.macs.Put(mac)
-	mac.Reset()
-	mac.Write(scope[:])
-	mac.Write(data)
-	return mac.Sum(nil)[:macSize]
+func (d *desk) mac(scope model.ID, data []byte) []byte {
+	d.scope = scope
+	d.hash.Reset()
+	d.hash.Write(d.scope[:])
+	d.hash.Write(data)
+	return d.hash.Sum(d.sum[:0])[:macSize]
 }

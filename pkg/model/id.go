@@ -6,7 +6,6 @@ import (
 	"encoding/binary"
 	"encoding/hex"
 	"math/rand/v2"
-	"strings"
 	"sync/atomic"
 	"time"
 )
@@ -82,7 +81,16 @@ func (id ID) Compare(other ID) int { return bytes.Compare(id[:], other[:]) }
 func (id ID) IsZero() bool { return id == ID{} }
 
 // String returns 32 upper-case hex digits.
-func (id ID) String() string { return strings.ToUpper(hex.EncodeToString(id[:])) }
+func (id ID) String() string { return string(AppendUpperHex(make([]byte, 0, 2*len(id)), id[:])) }
+
+// AppendUpperHex is hex.AppendEncode in upper case, as ids and MNS's digests are written.
+func AppendUpperHex(to, data []byte) []byte {
+	const digits = "0123456789ABCDEF"
+	for _, b := range data {
+		to = append(to, digits[b>>4], digits[b&0xF])
+	}
+	return to
+}
 
 // ParseID reads what String wrote, in either letter case.
 func ParseID(text string) (ID, error) {

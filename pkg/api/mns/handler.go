@@ -27,6 +27,8 @@ type call struct {
 	id      string
 	who     model.Caller
 	target
+	// document, and the body of each message in it, lie in body and last only as long as the call.
+	body     []byte
 	document element
 
 	header http.Header
@@ -34,10 +36,13 @@ type call struct {
 	out    writer
 }
 
-// maxKeptBuffer keeps a rare large response from staying in the pool.
-const maxKeptBuffer = 256 << 10
+// maxKeptBuffers keeps a rare large request or response from staying in the pool.
+const maxKeptBuffers = 256 << 10
 
-var buffers = sync.Pool{New: func() any { return new([]byte) }}
+// buffers are what a call passes on to a later one.
+type buffers struct{ request, response []byte }
+
+var spareBuffers = sync.Pool{New: func() any { return new(buffers) }}
 
 func (h handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	answer(h.host, w, r, (*call).serve)
@@ -49,10 +54,10 @@ func WriteError(w http.ResponseWriter, r *http.Request, err *model.Error) {
 }
 
 func answer(host *api.Host, w http.ResponseWriter, r *http.Request, serve func(*call, context.Context, http.ResponseWriter) error) {
-	buffer := buffers.Get().(*[]byte)
+	spare := spareBuffers.Get().(*buffers)
 	c := &call{
-		host: host, request: r, id: newRequestID(),
-		header: w.Header(), status: http.StatusNoContent, out: writer{buffer: (*buffer)[:0]},
+		host: host, request: r, id: newRequestID(), body: spare.request,
+		header: w.Header(), status: http.StatusNoContent, out: writer{buffer: spare.response[:0]},
 	}
 	if err := serve(c, r.Context(), w); err != nil {
 		c.fail(err)
@@ -70,9 +75,9 @@ func answer(host *api.Host, w http.ResponseWriter, r *http.Request, serve func(*
 	if len(body) > 0 {
 		_, _ = w.Write(body) // a client that has gone needs no answer
 	}
-	if cap(body) <= maxKeptBuffer {
-		*buffer = body
-		buffers.Put(buffer)
+	if cap(c.body)+cap(body) <= maxKeptBuffers {
+		spare.request, spare.response = c.body, body
+		spareBuffers.Put(spare)
 	}
 }
 
@@ -87,7 +92,7 @@ func (c *call) serve(ctx context.Context, w http.ResponseWriter) (err error) {
 	if c.target, err = parseTarget(resource(c.request)); err != nil {
 		return err
 	}
-	body, err := readBody(w, c.request)
+	c.body, err = readBody(w, c.request, c.body)
 	if err == nil && c.request.ContentLength != 0 {
 		// The key may have been revoked while the body was on its way.
 		err = c.host.Broker.Keys.Confirm(ctx, c.who)
@@ -95,7 +100,7 @@ func (c *call) serve(ctx context.Context, w http.ResponseWriter) (err error) {
 	if err != nil {
 		return err
 	}
-	if c.document, err = parseDocument(body); err != nil {
+	if c.document, err = parseDocument(c.body); err != nil {
 		return err
 	}
 	operation, err := c.route()
@@ -124,5 +129,5 @@ func (c *call) origin() string {
 func newRequestID() string {
 	var id [12]byte
 	_, _ = rand.Read(id[:]) // it never fails
-	return string(appendUpperHex(make([]byte, 0, 2*len(id)), id[:]))
+	return string(model.AppendUpperHex(make([]byte, 0, 2*len(id)), id[:]))
 }

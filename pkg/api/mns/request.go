@@ -141,11 +141,12 @@ func parseQuery(query string) (map[string]string, error) {
 
 var errRequestTooLarge = invalidArgument.errorf("the request has more than %d bytes, which is the limit", maxRequestBytes)
 
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+// readBody reads into room, if that is large enough.
+func readBody(w http.ResponseWriter, r *http.Request, room []byte) ([]byte, error) {
 	if r.ContentLength > maxRequestBytes {
 		return nil, errRequestTooLarge
 	}
-	var body bytes.Buffer
+	body := bytes.NewBuffer(room[:0])
 	if r.Body != nil && r.Body != http.NoBody {
 		body.Grow(int(min(max(r.ContentLength, 0), api.BodyBuffer)) + bytes.MinRead)
 		_, err := body.ReadFrom(http.MaxBytesReader(w, r.Body, maxRequestBytes))

@@ -16,7 +16,7 @@ const base64Encoding = "base64"
 
 // submission is a Message element. Text is its MessageBody, which the MD5 in the answer is of.
 type submission struct {
-	model.Draft
+	*model.Draft
 	text    []byte
 	hasBody bool
 	encoded bool
@@ -111,11 +111,12 @@ func (c *call) sendMessage(ctx context.Context) error { return c.submit(ctx, c.h
 func (c *call) publishMessage(ctx context.Context) error { return c.submit(ctx, c.host.Broker.Publish) }
 
 func (c *call) submit(ctx context.Context, store submitFunc) error {
-	var s submission
+	drafts := make([]model.Draft, 1)
+	s := submission{Draft: &drafts[0]}
 	if err := s.read(c.document); err != nil {
 		return err
 	}
-	results, err := store(ctx, c.who, c.name, []model.Draft{s.Draft}, broker.AllOrNone)
+	results, err := store(ctx, c.who, c.name, drafts, broker.AllOrNone)
 	if err != nil {
 		return err
 	}
@@ -178,11 +179,14 @@ func readBatch(document element) ([]submission, []model.Draft, error) {
 	}
 	batch, drafts, size := make([]submission, len(messages)), make([]model.Draft, 0, len(messages)), 0
 	for i := range batch {
-		batch[i].result.Err = batch[i].read(messages[i])
-		if batch[i].result.Err == nil {
-			drafts = append(drafts, batch[i].Draft)
-			size += len(batch[i].Body)
+		s, good := &batch[i], len(drafts)
+		drafts = append(drafts, model.Draft{})
+		s.Draft = &drafts[good]
+		if s.result.Err = s.read(messages[i]); s.result.Err != nil {
+			s.Draft, drafts = nil, drafts[:good]
+			continue
 		}
+		size += len(s.Body)
 	}
 	if size > maxBodyBytes {
 		return nil, nil, invalidArgument.errorf("the bodies of the batch have %d bytes together; the limit is %d", size, maxBodyBytes)

@@ -6,6 +6,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/kurir-mq/kurir/pkg/mnssign"
+	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 // writer builds a response. BenchmarkAnswer shows why it is not encoding/xml, which takes 2 to 4 times as long.
@@ -90,16 +91,8 @@ func (w *writer) number(name string, value int64) {
 func (w *writer) bodyMD5(text []byte) {
 	sum := md5.Sum(text) //nolint:gosec // the protocol's digest
 	w.open("MessageBodyMD5")
-	w.buffer = appendUpperHex(w.buffer, sum[:])
+	w.buffer = model.AppendUpperHex(w.buffer, sum[:])
 	w.close("MessageBodyMD5")
-}
-
-func appendUpperHex(to, data []byte) []byte {
-	const digits = "0123456789ABCDEF"
-	for _, b := range data {
-		to = append(to, digits[b>>4], digits[b&0xF])
-	}
-	return to
 }
 
 // isPlain is 1 for each byte that needs no escape. Numbers let eight be tested with one branch.

@@ -57,7 +57,7 @@ func BenchmarkAnswer(b *testing.B) {
 				for i := range document.Message {
 					sum, ms := md5.Sum(d.Body), now.UnixMilli()
 					document.Message[i] = libraryMessage{
-						MessageID: d.ID, ReceiptHandle: d.Receipt, MessageBodyMD5: string(appendUpperHex(nil, sum[:])), MessageBody: d.Body,
+						MessageID: d.ID, ReceiptHandle: d.Receipt, MessageBodyMD5: string(model.AppendUpperHex(nil, sum[:])), MessageBody: d.Body,
 						NextVisibleTime: ms, EnqueueTime: ms, FirstDequeueTime: ms,
 					}
 				}
