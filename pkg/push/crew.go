@@ -44,10 +44,10 @@ func (f *flow) suitsCrew(sub *model.Subscription) bool {
 	return unlimited && f.open.Len() > 1 && f.pace == prompt && f.quick
 }
 
-// haltedSince reports whether a subscription was paused, purged or deleted while a request waited for the crew.
-func (s *Shift) haltedSince(ctx context.Context, sub *model.Subscription) bool {
+// changedSince reports whether a subscription was changed, paused, purged or deleted while a request waited for the crew.
+func (s *Shift) changedSince(ctx context.Context, sub *model.Subscription) bool {
 	current, err := s.catalog.Subscriptions.Get(ctx, sub.TopicID.String(), sub.Name)
-	return err == nil && (current == nil || current.Paused || current.Lane != sub.Lane)
+	return err == nil && (current == nil || current.Paused || current.Lane != sub.Lane || current.Modified.After(sub.Modified))
 }
 
 // crewOf returns the account's crew.

@@ -27,6 +27,13 @@ func (w *world) quickReceivers(answer func(http.ResponseWriter, request)) (recei
 	return receivers, crew
 }
 
+func seenSinceFirst(receivers []*receiver) (requests int) {
+	for _, r := range receivers {
+		requests += len(r.seen()) - 1
+	}
+	return requests
+}
+
 func roomy(c *broker.Config) { c.Push.MaxRequests = 1 << 16 }
 
 func TestQuickEndpointsShareFewConnections(t *testing.T) {
@@ -67,21 +74,32 @@ func TestRequestsThatWaitForTheCrewDoNotGoAfterAPause(t *testing.T) {
 				require.NoError(t, w.Pause(w.ctx, root, topic, fmt.Sprint("quick", i), paused))
 			}
 		}
-		seen := func() (requests int) {
-			for _, r := range receivers {
-				requests += len(r.seen()) - 1
-			}
-			return requests
-		}
 		w.publish(numbered(0, 64)...)
 		pass(0)
-		begun := seen()
+		begun := seenSinceFirst(receivers)
 		require.InDelta(t, crew, begun, float64(len(receivers)))
 		pause(true)
 		pass(time.Minute)
-		assert.Equal(t, begun, seen())
+		assert.Equal(t, begun, seenSinceFirst(receivers))
 		pause(false)
 		pass(time.Second)
-		assert.Equal(t, 64*len(receivers), seen())
+		assert.Equal(t, 64*len(receivers), seenSinceFirst(receivers))
+	}, roomy)
+}
+
+func TestRequestsThatWaitForTheCrewGoToANewEndpoint(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		receivers, _ := w.quickReceivers(func(http.ResponseWriter, request) { time.Sleep(time.Millisecond) })
+		moved := w.host("moved", status(200))
+		w.publish(numbered(0, 64)...)
+		pass(0)
+		begun := seenSinceFirst(receivers)
+		require.Less(t, begun, 64*len(receivers))
+		for i := range receivers {
+			w.subscribe(fmt.Sprint("quick", i), to("http://moved.test"))
+		}
+		pass(time.Minute)
+		assert.Equal(t, begun, seenSinceFirst(receivers))
+		assert.Equal(t, 64*len(receivers)-begun, len(moved.seen()))
 	}, roomy)
 }

@@ -51,7 +51,7 @@ func (s *Shift) start(f *flow, via endpoint.Sender, batch []*attempt) {
 // request makes one request, and has its outcomes stored.
 func (s *Shift) request(ctx context.Context, f *flow, via endpoint.Sender, attempts []*attempt, byCrew bool) {
 	sub := attempts[0].to.sub
-	if byCrew && s.haltedSince(ctx, sub) {
+	if byCrew && s.changedSince(ctx, sub) {
 		attempts[0].push.Postponed = true
 	} else {
 		s.send(ctx, sub, via, attempts...)
