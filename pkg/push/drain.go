@@ -51,8 +51,9 @@ type progress struct {
 	LastPush int64 `json:"t,omitempty"`
 	// UntriedNext gives untried messages the next claim, so that retries cannot use up a cap.
 	UntriedNext bool `json:"u,omitempty"`
-	// ExpireAt is when a halted backlog is next searched for what has expired.
+	// ExpireAt is when a halted backlog is next searched for what has expired, and Searched when it last was.
 	ExpireAt int64 `json:"e,omitempty"`
+	Searched int64 `json:"s,omitempty"`
 	// Lend says that the rate is to be lent once the backlog is empty.
 	Lend bool `json:"l,omitempty"`
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
@@ -15,19 +16,30 @@ const expiryRest = 50 * time.Millisecond
 // returns when to search again.
 func (d *drainer) expire(ctx context.Context) (time.Time, error) {
 	now, next := d.now(), time.UnixMilli(d.progress.ExpireAt)
-	switch {
-	case d.progress.ExpireAt == 0:
+	if d.progress.ExpireAt == 0 {
 		// Most halts are over before anything can expire.
 		next = model.Later(now.Add(model.MinRetention), d.sub.Created.Add(min(d.backlog.Retention.Length, model.Day)))
-	case !next.After(now):
+	}
+	if lowered := d.lowered(); !d.searchedSince(lowered) {
+		next = model.Earlier(next, lowered) // it was planned under a longer retention
+	}
+	if !next.After(now) {
 		first, left, err := d.backlog.DeadLetterExpired(ctx)
 		if err != nil {
 			return next, err
 		}
-		now = d.now()
+		d.progress.Searched, now = now.UnixMilli(), d.now()
 		next = now.Add(min(max(first.Sub(now), time.Duration(left)*expiryRest, time.Second), model.Day))
 	}
 	next = model.CeilMilli(next)
 	d.progress.ExpireAt = next.UnixMilli()
 	return next, nil
+}
+
+// lowered returns when every instance knew of the last lowering of the retention.
+func (d *drainer) lowered() time.Time { return d.backlog.Retention.Lowered.Add(lane.StaleMargin) }
+
+// searchedSince counts a new backlog as searched.
+func (d *drainer) searchedSince(at time.Time) bool {
+	return !model.Later(time.UnixMilli(d.progress.Searched), d.sub.Created).Before(at)
 }

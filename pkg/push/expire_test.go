@@ -1,0 +1,44 @@
+package push_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/kurir-mq/kurir/pkg/model"
+)
+
+func (w *world) retain(retention time.Duration) {
+	w.t.Helper()
+	w.topic(func(s *model.TopicSettings) { s.Retention = retention })
+}
+
+func TestLoweredRetentionHoldsBehindTheBreaker(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.receiver("hook", status(503))
+		w.publish(numbered(0, 300)...)
+		pass(10 * time.Minute)
+		w.retain(20 * time.Minute)
+		pass(9 * time.Minute)
+		assert.Empty(t, w.deadLetters("hook"))
+		pass(time.Minute + time.Second)
+		assert.Equal(t, 300, len(w.deadLetters("hook")))
+	})
+}
+
+func TestLoweredRetentionHoldsDuringAPause(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.receiver("hook", status(200))
+		require.NoError(t, w.Pause(w.ctx, root, topic, "hook", true))
+		w.publish(text("held"))
+		pass(10 * time.Minute)
+		w.retain(20 * time.Minute)
+		w.subscribe("hook") // gives the task a turn
+		pass(9 * time.Minute)
+		assert.Empty(t, w.deadLetters("hook"))
+		pass(time.Minute + time.Second)
+		assert.Len(t, w.deadLetters("hook"), 1)
+	})
+}
