@@ -273,7 +273,15 @@ func (d *drainer) outcome(ctx context.Context, last obstacle) (agenda.Outcome, e
 		}
 		return agenda.Outcome{Next: model.Earlier(last.until, recheck), Firm: true}, nil
 	}
+	// The search comes first, since a dead letter makes the next message of its key due.
+	searchAt, err := d.expireOvertaken(ctx, current)
+	if err != nil {
+		return agenda.Outcome{}, err
+	}
 	next, err := d.nextDue(ctx, last.from)
+	if next.Before(store.Never) {
+		next = model.Earlier(next, searchAt)
+	}
 	switch {
 	case err != nil:
 		return agenda.Outcome{}, err

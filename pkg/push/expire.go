@@ -6,6 +6,7 @@ import (
 
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
+	"github.com/kurir-mq/kurir/pkg/store"
 )
 
 // expiryRest is the least time between two searches for what has expired, for each entry that the
@@ -34,6 +35,15 @@ func (d *drainer) expire(ctx context.Context) (time.Time, error) {
 	next = model.CeilMilli(next)
 	d.progress.ExpireAt = next.UnixMilli()
 	return next, nil
+}
+
+// expireOvertaken is expire for any backlog, while it may hold a retry that a lower retention has left
+// due after its expiry. The store could drop that before a claim came across it.
+func (d *drainer) expireOvertaken(ctx context.Context, current load) (time.Time, error) {
+	if current.open+current.unstored > 0 || d.backlog.Retention.Lowered.IsZero() || d.searchedSince(d.lowered().Add(d.backlog.Retention.Length)) {
+		return store.Never, nil
+	}
+	return d.expire(ctx)
 }
 
 // lowered returns when every instance knew of the last lowering of the retention.

@@ -42,3 +42,19 @@ func TestLoweredRetentionHoldsDuringAPause(t *testing.T) {
 		assert.Len(t, w.deadLetters("hook"), 1)
 	})
 }
+
+func TestRetryThatALoweredRetentionOvertakesBecomesADeadLetter(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.retain(30 * model.Day)
+		receiver := w.receiver("hook", status(503), gaps(0, 10*model.Day))
+		w.publish(model.Content{Body: []byte("overtaken"), OrderKey: "k"})
+		pass(10 * time.Minute)
+		receiver.answers(status(200))
+		w.publish(model.Content{Body: []byte("behind it"), OrderKey: "k"})
+		w.retain(20 * time.Minute)
+		w.subscribe("hook") // gives the task a turn
+		pass(10*time.Minute + time.Second)
+		assert.Len(t, w.deadLetters("hook"), 1, "the store would drop it before its retry")
+		assert.Equal(t, []string{"overtaken", "behind it"}, receiver.bodies())
+	})
+}
