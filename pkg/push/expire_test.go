@@ -35,7 +35,6 @@ func TestLoweredRetentionHoldsDuringAPause(t *testing.T) {
 		w.publish(text("held"))
 		pass(10 * time.Minute)
 		w.retain(20 * time.Minute)
-		w.subscribe("hook") // gives the task a turn
 		pass(9 * time.Minute)
 		assert.Empty(t, w.deadLetters("hook"))
 		pass(time.Minute + time.Second)
@@ -52,7 +51,6 @@ func TestRetryThatALoweredRetentionOvertakesBecomesADeadLetter(t *testing.T) {
 		receiver.answers(status(200))
 		w.publish(model.Content{Body: []byte("behind it"), OrderKey: "k"})
 		w.retain(20 * time.Minute)
-		w.subscribe("hook") // gives the task a turn
 		pass(10*time.Minute + time.Second)
 		assert.Len(t, w.deadLetters("hook"), 1, "the store would drop it before its retry")
 		assert.Equal(t, []string{"overtaken", "behind it"}, receiver.bodies())

@@ -1,6 +1,7 @@
 package backlog
 
 import (
+	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/kurir-mq/kurir/pkg/lane"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/parallel"
+	"github.com/kurir-mq/kurir/pkg/push"
 )
 
 const (
@@ -92,6 +94,8 @@ func (r *retention) Step(ctx context.Context, job *agenda.Job) (agenda.Step, err
 	if step.Done && src.Backlog.Pushed && !src.Backlog.Retention.Lowered.Before(job.ID.Time()) {
 		// Nothing else would come across them while the subscription is paused or its retries wait.
 		_, _, err = src.Backlog.DeadLetterExpired(ctx)
+		// The task's next turn was planned under the old retention.
+		err = cmp.Or(err, r.dir.Agenda.Wake(ctx, push.Task(src.Subscription)))
 	}
 	return step, err
 }
