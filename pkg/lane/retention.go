@@ -76,7 +76,9 @@ func (k *Keeper) retain(ctx context.Context, walk store.Retain, r Retention, gra
 		expires := r.end(&e.Message).Add(grace)
 		// Only a lowering shortens: a dead letter may have brought a longer life from its source.
 		applies := expires.After(stored.Expires) || r.loweredSince(&e.Message)
-		if !applies || e.Damaged || expires.Equal(stored.Expires) || !arrival(&e.Message).Before(before) {
+		// A push that is due after its new end must outlast that wait, to become a dead letter.
+		overtaken := grace > 0 && expires.Before(stored.Expires) && stored.Due.After(r.end(&e.Message))
+		if !applies || overtaken || e.Damaged || expires.Equal(stored.Expires) || !arrival(&e.Message).Before(before) {
 			return stored.Expires
 		}
 		page.Changed++

@@ -56,3 +56,19 @@ func TestRetryThatALoweredRetentionOvertakesBecomesADeadLetter(t *testing.T) {
 		assert.Equal(t, []string{"overtaken", "behind it"}, receiver.bodies())
 	})
 }
+
+// A subscription that always has a request open is never searched, so only the retry's own claim finds it.
+func TestStoreKeepsAnOvertakenRetryUntilItIsDue(t *testing.T) {
+	simulate(t, func(t *testing.T, w *world) {
+		w.retain(30 * model.Day)
+		w.receiver("hook", status(503), gaps(0, 10*model.Day))
+		w.publish(text("overtaken"))
+		due := time.Now().Add(10 * model.Day)
+		pass(time.Minute)
+		w.retain(time.Hour)
+		pass(time.Minute)
+		counts, err := w.config.Store.Count(w.ctx, due.Add(model.Day), w.subscribe("hook").Lane)
+		require.NoError(t, err)
+		assert.EqualValues(t, 1, counts.Active)
+	})
+}
