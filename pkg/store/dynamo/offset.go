@@ -2,6 +2,7 @@ package dynamo
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/service/dynamodb/types"
@@ -64,24 +65,19 @@ func (s *Store) numberItems(ctx context.Context, now time.Time, owner model.ID, 
 	if err != nil {
 		return err
 	}
-	var fresh []int
+	var fresh []unnumbered
 	var until time.Time
 	for c := range copies {
-		if !known[c] {
-			fresh, until = append(fresh, c), model.Later(until, neededUntil(items[copies[c][0]]))
+		if it := items[copies[c][0]]; !known[c] {
+			fresh, until = append(fresh, unnumbered{it, stale[c]}), model.Later(until, neededUntil(it))
 		}
 	}
-	if len(fresh) > 0 {
+	for len(fresh) > 0 {
 		first, err := s.draw(ctx, counterKey(owner, items[0].Key), len(fresh), until)
 		if err != nil {
 			return err
 		}
-		err = each(len(fresh), func(n int) error {
-			it := items[copies[fresh[n]][0]]
-			it.Offset = first + int64(n)
-			return s.recordOffset(ctx, owner, it, stale[fresh[n]])
-		})
-		if err != nil {
+		if fresh, err = s.recordOffsets(ctx, owner, fresh, first); err != nil {
 			return err
 		}
 	}
@@ -91,6 +87,34 @@ func (s *Store) numberItems(ctx context.Context, now time.Time, owner model.ID, 
 		}
 	}
 	return nil
+}
+
+// unnumbered is an item that needs an offset, and the record that it replaces, if any.
+type unnumbered struct {
+	item  *store.Item
+	stale item
+}
+
+// recordOffsets numbers items from first on. It returns those that must draw again, to stay behind
+// one that a racing repeat has given a later number.
+func (s *Store) recordOffsets(ctx context.Context, owner model.ID, fresh []unnumbered, first int64) (left []unnumbered, err error) {
+	record := func(n int) error {
+		fresh[n].item.Offset = first + int64(n)
+		return s.recordOffset(ctx, owner, fresh[n].item, fresh[n].stale)
+	}
+	if !slices.ContainsFunc(fresh, func(u unnumbered) bool { return !u.item.RepeatUntil.IsZero() }) {
+		return nil, each(len(fresh), record)
+	}
+	// One by one, since a repeat puts the items that have no record behind those that have.
+	for n := range fresh {
+		if err := record(n); err != nil {
+			return nil, err
+		}
+		if fresh[n].item.Offset > first+int64(n) {
+			return fresh[n+1:], nil
+		}
+	}
+	return nil, nil
 }
 
 // neededUntil returns when nothing can ask about the item any more.
