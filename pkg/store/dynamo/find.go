@@ -86,12 +86,18 @@ func (f *finder) alone(ctx context.Context, some []int) error {
 	if err != nil {
 		return err
 	}
+	var strayed []string
 	for n, k := range keys {
-		if e := withOverride(f.now, items[k], heads[key{k.partition, only}].overrides()[k.sort]); e != nil && !e.deleted {
+		head := heads[key{k.partition, only}]
+		if e := withOverride(f.now, items[k], head.overrides()[k.sort]); e != nil && !e.deleted {
 			f.found[some[n]] = e
+			if lineKey := k.ref().Key; k.inLine() && head.overlooks(k.sort) && !slices.Contains(strayed, lineKey) {
+				strayed = append(strayed, lineKey)
+			}
 		}
 	}
-	return nil
+	// From the line's start, since earlier entries of the same append must not be overtaken.
+	return each(len(strayed), func(i int) error { return f.store.offerLine(ctx, f.now, f.memo, strayed[i], beforeAll) })
 }
 
 // inPacks looks for entries in the packs that list them. It returns those that a pack may have unpacked.

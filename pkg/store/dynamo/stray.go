@@ -9,8 +9,9 @@ import (
 	"github.com/kurir-mq/kurir/pkg/store"
 )
 
-// A stray is an entry of a line whose append was cut off before it told the head. A repeat or the
-// line's next append brings it out. If neither comes, a count does, or it would be counted until it expires.
+// A stray is an entry of a line whose append was cut off before it told the head. A repeat brings it
+// out, and usually so does the line's next append. So does finding it, since the finder may then leave
+// out the repeat, and counting it, or it would be counted until it expires.
 
 const (
 	// strayAfter is how long an entry has been due before it is taken for one. By then the index shows its head.
@@ -32,13 +33,20 @@ func (s *Store) offerStrays(ctx context.Context, m *memo, c *census) {
 	}
 	strays := slices.Collect(maps.Values(first))
 	err := each(len(strays), func(i int) error {
-		look := lineLook{key: strays[i].key.ref().Key, entries: 1, from: strays[i].key.sort}
-		return s.editLine(ctx, c.now, m, look, func(l *line) bool {
-			o := l.outlook(c.now)
-			return !l.head.has(attrRow) && o.listed && o.row.due.Before(store.Never)
-		})
+		return s.offerLine(ctx, c.now, m, strays[i].key.ref().Key, strays[i].key.sort)
 	})
 	if err != nil {
 		s.logger.WarnContext(ctx, "left an unfinished append for the next count to finish", "lane", m.id, "error", err)
 	}
 }
+
+// offerLine writes a line's head if it overlooks an entry at or after a position.
+func (s *Store) offerLine(ctx context.Context, now time.Time, m *memo, lineKey, from string) error {
+	return s.editLine(ctx, now, m, lineLook{key: lineKey, entries: 1, from: from}, func(l *line) bool {
+		o := l.outlook(now)
+		return o.listed && l.head.overlooks(o.floor) && o.row.due.Before(store.Never)
+	})
+}
+
+// overlooks reports whether a head leads no claim to a position.
+func (it item) overlooks(at string) bool { return !it.has(attrRow) || at < it.string(attrFloor) }
