@@ -6,8 +6,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"os/exec"
+	"slices"
 	"strconv"
 	"syscall"
 	"time"
@@ -18,6 +20,14 @@ import (
 
 // commandGrace is how long a command has between SIGTERM and being killed.
 const commandGrace = 30 * time.Second
+
+// interruptLag is how long after a command has died of an interrupt kurir may take to hear of its own.
+var interruptLag = time.Second
+
+// signalledCodes are those of a command that a signal ended, and of a shell that reports SIGINT or SIGTERM.
+var signalledCodes = []int{-1, 128 + int(syscall.SIGINT), 128 + int(syscall.SIGTERM)}
+
+var errCannotStart = errors.New("the command cannot start")
 
 // execution runs a command for each message, one at a time.
 type execution struct {
@@ -43,9 +53,7 @@ func (e *execution) run(ctx context.Context, streams Streams) (taken int, err er
 		}
 		taken++
 		message := &got.Messages[0]
-		err = e.from.Handle(ctx, message, visibility, func(ctx context.Context, message *wire.Message) error {
-			return e.execute(ctx, streams, *message)
-		})
+		err = e.handle(ctx, streams, message, visibility)
 		if _, exited := errors.AsType[*exec.ExitError](err); exited && ctx.Err() == nil {
 			streams.say("Message %s was not deleted: %v", message.ID, err)
 			failed, err = failed+1, nil
@@ -62,6 +70,26 @@ func (e *execution) run(ctx context.Context, streams Streams) (taken int, err er
 	return taken, nil
 }
 
+// handle spends the message's attempt only if the command ran, and failed by itself.
+func (e *execution) handle(ctx context.Context, streams Streams, message *wire.Message, visibility time.Duration) error {
+	ctx, handBack := context.WithCancel(ctx)
+	defer handBack()
+	return e.from.Handle(ctx, message, visibility, func(ctx context.Context, message *wire.Message) error {
+		err := e.execute(ctx, streams, *message)
+		switch exit, exited := errors.AsType[*exec.ExitError](err); {
+		case errors.Is(err, errCannotStart):
+			handBack()
+		case exited && slices.Contains(signalledCodes, exit.ExitCode()):
+			// A terminal or a supervisor signals the command and kurir together.
+			select {
+			case <-ctx.Done():
+			case <-time.After(interruptLag):
+			}
+		}
+		return err
+	})
+}
+
 // execute passes the message by standard input and the environment only, so no shell reads it as code.
 func (e *execution) execute(ctx context.Context, streams Streams, message wire.Message) error {
 	input := bytes.NewBuffer(message.Bytes())
@@ -76,8 +104,13 @@ func (e *execution) execute(ctx context.Context, streams Streams, message wire.M
 	cmd.Env = append(os.Environ(),
 		"KURIR_MESSAGE_ID="+message.ID, "KURIR_MESSAGE_TAG="+message.Tag, "KURIR_MESSAGE_ATTEMPT="+strconv.Itoa(message.Attempt))
 	cmd.Cancel, cmd.WaitDelay = func() error { return cmd.Process.Signal(syscall.SIGTERM) }, commandGrace
+	if err := cmd.Start(); errors.Is(err, fs.ErrNotExist) || errors.Is(err, syscall.ENOEXEC) {
+		return fmt.Errorf("%w: %w\nA script needs a first line such as #!/bin/sh, which must not end in CRLF", errCannotStart, err)
+	} else if err != nil {
+		return fmt.Errorf("%w: %w", errCannotStart, err)
+	}
 	// ErrWaitDelay means exit code 0, with a child left behind that holds the input open.
-	if err := cmd.Run(); !errors.Is(err, exec.ErrWaitDelay) {
+	if err := cmd.Wait(); !errors.Is(err, exec.ErrWaitDelay) {
 		return err
 	}
 	return nil

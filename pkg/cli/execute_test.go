@@ -71,3 +71,28 @@ func TestACommandKeepsItsLeaseUntilItIsInterrupted(t *testing.T) {
 	assert.Equal(t, 130, running.wait().code)
 	assert.Equal(t, "slow\n", s.ok("receive q"), "its only attempt was not spent")
 }
+
+// A terminal sends Ctrl-C to the command too, which may be dead before kurir has heard of it.
+func TestACommandThatTheInterruptReachesFirstSpendsNoAttempt(t *testing.T) {
+	s := serve(t)
+	cli.SetInterruptLag(t, patience)
+	s.ok("queue create q --max-receive-count 1")
+	for _, end := range []string{"kill $$", "exit 130"} {
+		s.ok("send q slow")
+		running := s.start(nil, "receive q -- sh -c", "echo started >&2; "+end).says("started")
+		s.fails(6, "no message", "receive q")
+		running.interrupt()
+		assert.Equal(t, 130, running.wait().code, end)
+		assert.Equal(t, "slow\n", s.ok("receive q"), end)
+	}
+}
+
+func TestACommandThatCannotStartSpendsNoAttempt(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create q --max-receive-count 1")
+	s.ok("send q one")
+	script := s.file("#!/bin/sh\r\ncat\r\n")
+	require.NoError(t, os.Chmod(script, 0o700))
+	s.fails(1, "CRLF", "receive q --follow --", script)
+	assert.Equal(t, "one\n", s.ok("receive q"))
+}
