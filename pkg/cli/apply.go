@@ -13,11 +13,11 @@ import (
 )
 
 type applyCommand struct {
-	File        string `short:"f" required:"" placeholder:"FILE" help:"The topology file, or - for standard input."`
-	DryRun      bool   `help:"Print the difference, and change nothing."`
-	Prune       bool   `help:"Also delete what the file does not list."`
-	Prefix      string `help:"Prune only among the queues, topics and templates whose names start with this."`
-	ShowSecrets bool   `help:"Print the signing secrets that the server generates."`
+	File        string   `short:"f" required:"" placeholder:"FILE" help:"The topology file, or - for standard input."`
+	DryRun      bool     `help:"Print the difference, and change nothing."`
+	Prune       bool     `help:"Also delete what the file does not list."`
+	Prefix      nonEmpty `placeholder:"PREFIX" help:"Prune only among the queues, topics and templates whose names start with this."`
+	ShowSecrets bool     `help:"Print the signing secrets that the server generates."`
 	Consent
 	Remote
 }
@@ -36,7 +36,7 @@ func (c *applyCommand) Run(ctx context.Context, streams Streams) error {
 	if err != nil {
 		return err
 	}
-	plan, err := file.Plan(ctx, api, topology.Options{Prune: c.Prune, Prefix: c.Prefix})
+	plan, err := file.Plan(ctx, api, topology.Options{Prune: c.Prune, Prefix: string(c.Prefix)})
 	if err != nil {
 		return err
 	}

@@ -69,6 +69,7 @@ func newParser(options ...kong.Option) *kong.Kong {
 	declareFlags(reflect.ValueOf(commands).Elem())
 	return kong.Must(commands, append(options,
 		kong.Name("kurir"), kong.Description("Message queues and topic push."),
+		kong.NamedMapper("path", kong.MapperFunc(decodePath)),
 		kong.ConfigureHelp(kong.HelpOptions{Compact: true, NoExpandSubcommands: true}),
 	)...)
 }

@@ -28,7 +28,7 @@ type importCommands struct {
 
 type importMNSCommand struct {
 	From                app.URL    `required:"" placeholder:"URL" help:"The account's MNS endpoint."`
-	Prefix              string     `help:"Only the queues and topics whose names start with this."`
+	Prefix              nonEmpty   `placeholder:"PREFIX" help:"Only the queues and topics whose names start with this."`
 	DryRun              bool       `help:"Print what would be done, and change nothing."`
 	Messages            bool       `help:"Also move the queues' messages, which deletes them from MNS."`
 	Follow              bool       `help:"With --messages, keep moving what arrives or becomes due, until interrupted."`
@@ -52,11 +52,11 @@ func (c *importMNSCommand) Run(ctx context.Context, streams Streams) error {
 		return err
 	}
 	account := mnsaccount.New(string(c.From), mnssign.Key{ID: string(c.FromAccessKeyID), Secret: string(c.FromAccessKeySecret)}, string(c.FromSecurityToken))
-	queues, err := account.Queues(ctx, c.Prefix)
+	queues, err := account.Queues(ctx, string(c.Prefix))
 	if err != nil {
 		return elsewhereError{fmt.Errorf("list the queues at --from: %w", err), "--from"}
 	}
-	topics, err := account.Topics(ctx, c.Prefix)
+	topics, err := account.Topics(ctx, string(c.Prefix))
 	if err != nil {
 		return fmt.Errorf("list the topics at --from: %w", err)
 	}
