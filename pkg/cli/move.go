@@ -6,7 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
+
+	"github.com/alecthomas/kong"
 
 	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/client"
@@ -28,13 +31,21 @@ type moveCommand struct {
 	Connection        `group:"Connection"`
 }
 
+// AfterApply is kong's hook. It refuses a key that would be ignored, but not one in the variables.
+func (c *moveCommand) AfterApply(parsed *kong.Context) error {
+	for _, given := range parsed.Path {
+		if given.Flag != nil && strings.HasPrefix(given.Flag.Name, "to-") && c.ToEndpoint == "" {
+			return fmt.Errorf("--%s needs --to-endpoint, even for another account on the same server", given.Flag.Name)
+		}
+	}
+	return nil
+}
+
 // connectTarget never gives the source's key to another server.
 func (c *moveCommand) connectTarget() (*client.Client, error) {
 	to := Connection{Endpoint: c.ToEndpoint, AccessKeyID: c.ToAccessKeyID, AccessKeySecret: c.ToAccessKeySecret, KeyFile: c.ToKeyFile}
 	switch {
 	case c.ToEndpoint != "":
-	case c.ToKeyFile != "":
-		return nil, usage("--to-key-file needs --to-endpoint")
 	case c.Source == c.Target:
 		return nil, usage("%v; name another server with --to-endpoint", errSameQueue)
 	default:

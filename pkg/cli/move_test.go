@@ -103,6 +103,8 @@ func TestAMoveThatCannotWorkLosesNothing(t *testing.T) {
 	s.fails(2, "same queue", "move q q")
 	s.fails(4, "the target", "move q small --to-access-key-id testid --to-access-key-secret wrong --to-endpoint", s.url)
 	s.fails(4, "KURIR_TO_ACCESS_KEY_ID", "move q small --to-access-key-id testid --to-endpoint", s.url)
+	s.fails(2, "--to-access-key-id needs --to-endpoint", "move q small"+toKey)
+	s.fails(2, "--to-key-file needs --to-endpoint", "move q small --to-key-file other.env")
 	s.fails(1, "refuses the message "+ids[1], "move q small")
 	assert.Equal(t, "first\n", s.ok("receive small --all --wait 0"))
 	assert.Equal(t, large+"\nlast\n", s.ok("receive q --all --wait 0"))
