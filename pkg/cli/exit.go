@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/url"
+	"strings"
 
 	"github.com/kurir-mq/kurir/pkg/client"
 )
@@ -46,9 +47,17 @@ type elsewhereError struct {
 
 func (e elsewhereError) Unwrap() error { return e.error }
 
+// describe words an error for the user, to whom a cancelled context is an interrupt.
+func describe(err error) string {
+	if !errors.Is(err, context.Canceled) {
+		return err.Error()
+	}
+	return strings.ReplaceAll(err.Error(), context.Canceled.Error(), "interrupted")
+}
+
 // explain returns the exit code of a command's failure, and what to tell the user.
 func explain(ctx context.Context, err error) (code int, message string) {
-	message = err.Error()
+	message = describe(err)
 	if coded, is := errors.AsType[*codedError](err); is {
 		return coded.code, message
 	}

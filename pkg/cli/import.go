@@ -234,7 +234,7 @@ func (im *importer) moveBacklogs(ctx context.Context, account *mnsaccount.Accoun
 				im.report(">", "queue %s: moved %s", name, messages(m.moved))
 			}
 			if err != nil {
-				im.report("!", "queue %s: %v", name, err)
+				im.report("!", "queue %s: %s", name, describe(err))
 			} else if left != "" {
 				im.report("!", "queue %s: MNS still holds messages: %s; --follow moves them as they become ready", name, left)
 			}

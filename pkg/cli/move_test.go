@@ -166,7 +166,7 @@ func TestABrokenMoveCanDuplicateButNotLose(t *testing.T) {
 	})
 	moving := s.start(nil, "move q to"+toKey+"--to-endpoint", flaky)
 	interrupts <- moving.interrupt
-	assert.Equal(t, 130, moving.wait().code)
+	assert.Equal(t, outcome{code: 130, err: "Moved 100 messages.\nkurir: interrupted\n"}, moving.wait())
 	assert.Equal(t, numbered(100), s.ok("receive to --all --wait 0"))
 
 	s.fails(5, "up to 100 messages may now be in both", "move q to"+toKey+"--to-endpoint", flaky)
