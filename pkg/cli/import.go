@@ -60,6 +60,13 @@ func (c *importMNSCommand) Run(ctx context.Context, streams Streams) error {
 	if err != nil {
 		return fmt.Errorf("list the topics at --from: %w", err)
 	}
+	// A wrong region or prefix must not pass for an account that has been emptied.
+	switch found := len(queues)+len(topics) > 0; {
+	case !found && c.Prefix != "":
+		return failWith(exitNotFound, "--from has no queue or topic whose name starts with %.256q", c.Prefix)
+	case !found:
+		return failWith(exitNotFound, "--from has no queue or topic: check its account and region")
+	}
 	im := &importer{api: api, streams: streams, dryRun: c.DryRun, present: map[string]bool{}}
 	if err := im.copyResources(ctx, queues, topics); err != nil {
 		return fmt.Errorf("%w\nImporting again does the rest", err)

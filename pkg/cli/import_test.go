@@ -162,6 +162,8 @@ func TestImportCopiesAnAccountAndMovesItsBacklogs(t *testing.T) {
 	s.fails(4, "SignatureDoesNotMatch", "import mns --messages --from-access-key-secret wrong --from", mns)
 	s.fails(2, "same account", "import mns --from", s.url)
 	s.fails(2, "needs --messages", "import mns --follow --from", mns)
+	s.fails(3, `no queue or topic whose name starts with "typo"`, "import mns --messages --follow --prefix typo --from", mns)
+	s.fails(3, "no queue or topic", "import mns --messages --from", startServer(t))
 	assert.Equal(t, created, s.ok("import mns --messages --dry-run --from", mns))
 	assert.Equal(t, "{}\n", s.ok("export"))
 	assert.Equal(t, created, s.ok("import mns --from", mns))
