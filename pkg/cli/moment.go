@@ -44,6 +44,11 @@ func parseTime(typed string, direction int64) (at time.Time, ok bool) {
 	compact = strings.Replace(strings.Replace(compact, "UTC", "Z", 1), " ", "T", 1)
 	for _, format := range timeFormats {
 		if t, err := time.ParseInLocation(format, compact, time.Local); err == nil {
+			// Go may put a time that the clocks skip before the change, which would be early.
+			if shown, _ := time.Parse(format, compact); !strings.Contains(format, "Z") {
+				_, offset := t.Zone()
+				t = model.Later(t, shown.Add(-time.Duration(offset)*time.Second).Local())
+			}
 			return t, true
 		}
 	}
