@@ -74,3 +74,29 @@ topics:
 	s.ok("apply --prune --yes -f", s.file("queues: {same: }\ntopics: {same: }"))
 	assert.Empty(t, s.ok("schedule list"))
 }
+
+func TestAScheduledMessageIsReadAsTypedAndExportedAsItIs(t *testing.T) {
+	s := serve(t)
+	s.ok("apply -f", s.file(`
+x-shared: &shared {Code: 007}
+queues:
+  q:
+    schedules:
+      s:
+        cron: "@daily"
+        message:
+          attributes:
+            DirectSMS: {<<: *shared, Receiver: +62812345, Day: 2027-01-01, Total: 1.5, List: [0812, true, "1", {1: 0x10}]}
+`))
+	assert.Contains(t, s.ok("schedule show queue/q/s --json"),
+		`{"Code":"007","Day":"2027-01-01","List":["0812",true,"1",{"1":"0x10"}],"Receiver":"+62812345","Total":1.5}`)
+	assert.Empty(t, s.ok("apply --json -f", s.file(s.ok("export"))))
+	s.fails(1, "DirectSMS", "apply -f", s.file("queues: {q: {schedules: {s: {cron: '@daily', message: {attributes: {DirectSMS: &a {b: [*a]}}}}}}}"))
+}
+
+func TestAnExportQuotesYAMLsMergeKey(t *testing.T) {
+	s := serve(t)
+	s.ok("queue create q")
+	s.ok("schedule create queue/q/s --cron @daily --body << --property <<=a")
+	assert.Empty(t, s.ok("apply --json -f", s.file(s.ok("export"))))
+}

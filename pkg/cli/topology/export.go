@@ -59,10 +59,11 @@ func write(ctx context.Context, api *client.Client, prefix string, out io.Writer
 
 func mapping() *yaml.Node { return &yaml.Node{Kind: yaml.MappingNode} }
 
-// text quotes whatever has a line break, since block styles do not keep every text as it is.
+// text quotes whatever has a line break, since block styles do not keep every text as it is. It also
+// quotes YAML's merge key, which the encoder would leave bare.
 func text(value string) *yaml.Node {
 	node := &yaml.Node{Kind: yaml.ScalarNode, Tag: "!!str", Value: value}
-	if strings.ContainsAny(value, "\r\n") {
+	if strings.ContainsAny(value, "\r\n") || value == "<<" {
 		node.Style = yaml.DoubleQuotedStyle
 	}
 	return node

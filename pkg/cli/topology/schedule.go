@@ -107,11 +107,32 @@ func jsonOf(node *yaml.Node) (json.RawMessage, error) {
 	if node.Kind == yaml.ScalarNode {
 		return json.Marshal(json.RawMessage(node.Value))
 	}
+	keepAsTyped(node, map[*yaml.Node]bool{})
 	var object map[string]any
 	if err := node.Decode(&object); err != nil {
 		return nil, err
 	}
 	return json.Marshal(object)
+}
+
+// keepAsTyped marks as text what YAML reads as a number or a time and JSON would not: a key, or a
+// value such as +62812 or 007.
+func keepAsTyped(node *yaml.Node, seen map[*yaml.Node]bool) {
+	if seen[node] {
+		return
+	}
+	seen[node] = true
+	for i, child := range node.Content {
+		child = resolve(child)
+		switch child.ShortTag() {
+		case "!!int", "!!float", "!!timestamp":
+			if isKey := node.Kind == yaml.MappingNode && i%2 == 0; isKey || !json.Valid([]byte(child.Value)) {
+				child.Tag = "!!str"
+			}
+		default:
+			keepAsTyped(child, seen)
+		}
+	}
 }
 
 func showDraft(draft wire.Draft) string {
