@@ -20,8 +20,8 @@ type Settings struct {
 	AccountID       Word   `name:"account-id" env:"KURIR_ACCOUNT_ID" placeholder:"ID" help:"The root account's id, fixed by the first start (default: a random one)."`
 	PublicURL       URL    `name:"public-url" env:"KURIR_PUBLIC_URL" placeholder:"URL" help:"Where others reach kurir, for signing certificates and links to the console (default: the listening address)."`
 
-	DynamoDBEndpoint URL  `name:"dynamodb-endpoint" env:"KURIR_DYNAMODB_ENDPOINT" placeholder:"URL" help:"A DynamoDB-compatible server to use instead of AWS. Missing tables are created."`
-	TablePrefix      Word `name:"table-prefix" env:"KURIR_TABLE_PREFIX" default:"kurir" help:"What the DynamoDB tables' names start with."`
+	DynamoDBEndpoint URL   `name:"dynamodb-endpoint" env:"KURIR_DYNAMODB_ENDPOINT" placeholder:"URL" help:"A DynamoDB-compatible server to use instead of AWS. Missing tables are created."`
+	TablePrefix      Scope `name:"table-prefix" env:"KURIR_TABLE_PREFIX" default:"kurir" help:"What the DynamoDB tables' names start with."`
 
 	AllowEndpoints           Prefixes `name:"allow-endpoints" env:"KURIR_ALLOW_ENDPOINTS" placeholder:"CIDR,..." help:"Non-public addresses that pushes may go to."`
 	AllowSubscriberEndpoints Prefixes `name:"allow-subscriber-endpoints" env:"KURIR_ALLOW_SUBSCRIBER_ENDPOINTS" placeholder:"CIDR,..." help:"The same for endpoints that subscribers choose, to which --allow-endpoints does not apply."`

@@ -18,6 +18,21 @@ func (w *Word) UnmarshalText(text []byte) error {
 	return nil
 }
 
+// ErrEmpty refuses an empty flag. That is mostly an unset shell variable, and must not stand for
+// everything or for the default.
+var ErrEmpty = errors.New("it cannot be empty; give it a value, or leave it out")
+
+// Scope is a Word that says which names may be changed, and so cannot be empty.
+type Scope string
+
+// UnmarshalText implements encoding.TextUnmarshaler.
+func (s *Scope) UnmarshalText(text []byte) error {
+	if *s = Scope(strings.TrimSpace(string(text))); *s == "" {
+		return ErrEmpty
+	}
+	return nil
+}
+
 // Words is a list parted by commas or white space.
 type Words []string
 

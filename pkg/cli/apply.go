@@ -7,17 +7,18 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/kurir-mq/kurir/pkg/app"
 	"github.com/kurir-mq/kurir/pkg/cli/topology"
 	"github.com/kurir-mq/kurir/pkg/client"
 	"github.com/kurir-mq/kurir/pkg/model"
 )
 
 type applyCommand struct {
-	File        string   `short:"f" required:"" placeholder:"FILE" help:"The topology file, or - for standard input."`
-	DryRun      bool     `help:"Print the difference, and change nothing."`
-	Prune       bool     `help:"Also delete what the file does not list."`
-	Prefix      nonEmpty `placeholder:"PREFIX" help:"Prune only among the queues, topics and templates whose names start with this."`
-	ShowSecrets bool     `help:"Print the signing secrets that the server generates."`
+	File        string    `short:"f" required:"" placeholder:"FILE" help:"The topology file, or - for standard input."`
+	DryRun      bool      `help:"Print the difference, and change nothing."`
+	Prune       bool      `help:"Also delete what the file does not list."`
+	Prefix      app.Scope `placeholder:"PREFIX" help:"Prune only among the queues, topics and templates whose names start with this."`
+	ShowSecrets bool      `help:"Print the signing secrets that the server generates."`
 	Consent
 	Remote
 }

@@ -23,9 +23,9 @@ const standardStream = "-"
 // StoreFlags choose the store of a command that opens one itself. --store has no variable, so that
 // a server's environment cannot send a restore somewhere that its command line does not show.
 type StoreFlags struct {
-	Store            string   `default:"embedded" enum:"embedded,dynamodb" help:"embedded or dynamodb."`
-	TablePrefix      nonEmpty `env:"KURIR_TABLE_PREFIX" default:"kurir" help:"What the DynamoDB tables' names start with: on Lambda, the stack's name."`
-	DynamoDBEndpoint app.URL  `name:"dynamodb-endpoint" env:"KURIR_DYNAMODB_ENDPOINT" placeholder:"URL" help:"A DynamoDB-compatible server to use instead of AWS."`
+	Store            string    `default:"embedded" enum:"embedded,dynamodb" help:"embedded or dynamodb."`
+	TablePrefix      app.Scope `env:"KURIR_TABLE_PREFIX" default:"kurir" help:"What the DynamoDB tables' names start with: on Lambda, the stack's name."`
+	DynamoDBEndpoint app.URL   `name:"dynamodb-endpoint" env:"KURIR_DYNAMODB_ENDPOINT" placeholder:"URL" help:"A DynamoDB-compatible server to use instead of AWS."`
 }
 
 func (f *StoreFlags) onDynamoDB() bool { return f.Store == "dynamodb" }
@@ -47,7 +47,7 @@ func (f *StoreFlags) AfterApply(parsed *kong.Context) error {
 // place returns the tables or else the folder.
 func (f *StoreFlags) place(streams Streams, folder string) (place *server.Place, err error) {
 	place = &server.Place{
-		Settings: app.Settings{TablePrefix: app.Word(f.TablePrefix), DynamoDBEndpoint: f.DynamoDBEndpoint},
+		Settings: app.Settings{TablePrefix: f.TablePrefix, DynamoDBEndpoint: f.DynamoDBEndpoint},
 		Log:      slog.New(slog.NewTextHandler(streams.Err, &slog.HandlerOptions{Level: slog.LevelWarn})),
 		Progress: streams.byteProgress,
 	}

@@ -22,6 +22,7 @@ func TestAnEmptyValueChoosesNothing(t *testing.T) {
 		"import mns --messages --from " + mns + " --prefix",
 		"restore " + archive + " --data",
 		"backup " + archive + " --data",
+		"serve --store dynamodb --dynamodb-endpoint " + gone.URL + " --table-prefix",
 		"restore absent.tar --store dynamodb --dynamodb-endpoint " + gone.URL + " --table-prefix",
 	} {
 		got := s.feed("", command, "")

@@ -28,7 +28,7 @@ type importCommands struct {
 
 type importMNSCommand struct {
 	From                app.URL    `required:"" placeholder:"URL" help:"The account's MNS endpoint."`
-	Prefix              nonEmpty   `placeholder:"PREFIX" help:"Only the queues and topics whose names start with this."`
+	Prefix              app.Scope  `placeholder:"PREFIX" help:"Only the queues and topics whose names start with this."`
 	DryRun              bool       `help:"Print what would be done, and change nothing."`
 	Messages            bool       `help:"Also move the queues' messages, which deletes them from MNS."`
 	Follow              bool       `help:"With --messages, keep moving what arrives or becomes due, until interrupted."`

@@ -44,7 +44,7 @@ func Check(expression, zone string, now time.Time) (*Timetable, error) {
 // Zone returns the zone's name, with its capitals.
 func (t *Timetable) Zone() string { return t.zone.String() }
 
-// Next returns the first tick after the given time, or zero if there is none within five years.
+// Next returns the first tick after the given time, or zero if there is none.
 func (t *Timetable) Next(after time.Time) time.Time {
 	namesHours := t.wall.Hour&allHours != allHours
 	// Each round looks within one stretch of time in which the zone's offset stays the same.

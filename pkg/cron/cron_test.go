@@ -26,6 +26,8 @@ func TestTicks(t *testing.T) {
 		{"0 0 l * *", "UTC", "2027-01-31T00:00:00Z", "02-28T00:00Z"},
 		{"@Daily", "Asia/Jakarta", "2027-01-01T00:00:00Z", "01-02T00:00+07:00"},
 		{"0 0 29 2 *", "Europe/Rome", "2028-03-01T00:00:00Z", "02-29T00:00+01:00"},
+		{"0 0 29 2 *", "UTC", "2096-03-01T00:00:00Z", "02-29T00:00Z"},
+		{"0 0 * 2 MON#5", "Europe/Rome", "2027-01-01T00:00:00Z", "02-29T00:00+01:00"},
 		{"0 12 * * *", "Europe/Rome", "2040-12-30T12:00:00Z", "12-31T12:00+01:00 01-01T12:00+01:00"},
 		// Clocks go forward.
 		{"15,30 2 * * *", "America/New_York", "2027-03-13T12:00:00Z", "03-14T03:00-04:00 03-15T02:15-04:00"},
@@ -117,7 +119,7 @@ func TestRefusalsNameTheCause(t *testing.T) {
 	for _, c := range []struct{ expression, zone, cause string }{
 		{"", "UTC", "five fields"}, {"0 0 9 * * *", "UTC", "five fields"}, {"60 * * * *", "UTC", "59"}, {"* * * * funday", "UTC", "funday"},
 		{", * * * *", "UTC", "no minute"}, {"*/0 * * * *", "UTC", "step"}, {"0 0 30 2 *", "Europe/Rome", "never fires"},
-		{"@every 5m", "UTC", "step"}, {"@reboot", "UTC", "@hourly"}, {"TZ=UTC * * * *", "UTC", "by itself"},
+		{"*-5 * * * *", "UTC", `the minute cannot be "*-5"`}, {"@every 5m", "UTC", "step"}, {"@reboot", "UTC", "@hourly"}, {"TZ=UTC * * * *", "UTC", "by itself"},
 		{"@daily", "Mars/Olympus", "IANA"}, {"@daily", "Local", "IANA"}, {"@daily", "../etc", "IANA"},
 		{"0 0 * * 1,5L", "UTC", `the day of the week cannot be "5L": it takes 0 to 7`}, {"H * * * *", "UTC", `the minute cannot be "H"`},
 		{"0 */x * * *", "UTC", `the hour "*/x" has a bad step`}, {"0 0 32W * *", "UTC", `the day of the month cannot be "32W"`},

@@ -13,7 +13,10 @@ import (
 )
 
 var parser = gocron.MustNewParser(gocron.Minute | gocron.Hour | gocron.Dom | gocron.Month | gocron.Dow | gocron.Descriptor |
-	gocron.DowOrDom | gocron.DomL | gocron.DomW | gocron.DowNth | gocron.DowLast)
+	gocron.DowOrDom | gocron.DomL | gocron.DomW | gocron.DowNth | gocron.DowLast).WithMaxSearchYears(searchYears)
+
+// searchYears is the longest gap between two ticks: that of February's fifth Monday, across 2100.
+const searchYears = 40
 
 // fields are in their order in an expression.
 var fields = []struct{ name, takes string }{
@@ -68,7 +71,7 @@ func parseFields(values []string) *gocron.SpecSchedule {
 // parse returns nil for what the library refuses. Its own errors name no field, and speak of its code.
 func parse(expression string) *gocron.SpecSchedule {
 	parsed, err := parser.Parse(expression)
-	if err != nil {
+	if err != nil || strings.Contains(expression, "*-") { // the library would read *-5 as *
 		return nil
 	}
 	wall := *parsed.(*gocron.SpecSchedule)

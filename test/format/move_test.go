@@ -62,7 +62,7 @@ func (noProgress) Close() error { return nil }
 
 func (s spot) place() *server.Place {
 	return &server.Place{
-		Data: s.Data, Settings: app.Settings{DynamoDBEndpoint: app.URL(s.Endpoint), TablePrefix: app.Word(s.Prefix)},
+		Data: s.Data, Settings: app.Settings{DynamoDBEndpoint: app.URL(s.Endpoint), TablePrefix: app.Scope(s.Prefix)},
 		Progress: func(string, int64) io.WriteCloser { return noProgress{io.Discard} },
 	}
 }

@@ -184,3 +184,11 @@ func TestExhaustedPushIsADeadLetterToRedrive(t *testing.T) {
 		assert.Equal(t, id, d.receive("/queues/q", `{"waitSeconds":30}`)[0].ID)
 	})
 }
+
+func TestAScheduleKeepsANullInsideAnAttribute(t *testing.T) {
+	t.Parallel()
+	d := newDoor(t)
+	d.must("PUT /queues/q", "")
+	got := d.must("PUT /queues/q/schedules/s", `{"cron":"@daily","message":{"body":"x","attributes":{"DirectMail":{"Subject":null}}}}`)
+	assert.JSONEq(t, `{"Subject":null}`, string(decode[wire.Schedule](got).Message.Attributes["DirectMail"]))
+}

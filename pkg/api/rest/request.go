@@ -76,6 +76,9 @@ func (c *call) decode(into any, limit int64) error {
 	return explainJSON(err)
 }
 
+// attributeDepth is that of a schedule's attributes. What lies deeper is the sender's own JSON.
+const attributeDepth = 3
+
 // checkShape enforces the limits on a document before anything is built from it.
 func checkShape(text []byte, settings bool) (hasNull bool, err error) {
 	tokens := jsontext.NewDecoder(bytes.NewBuffer(text), jsontext.AllowDuplicateNames(true))
@@ -91,6 +94,7 @@ func checkShape(text []byte, settings bool) (hasNull bool, err error) {
 		case tokens.StackDepth() > maxDepth:
 			return false, invalid("the JSON is nested deeper than the limit of %d levels", maxDepth)
 		case token.Kind() != 'n':
+		case tokens.StackDepth() > attributeDepth && settings:
 		case settings:
 			return false, invalid(`%.256q is null: leave it out to keep its value, or clear it with "", 0 or {}`, fieldName(tokens.StackPointer()))
 		case tokens.StackDepth() == 1 && strings.EqualFold(fieldName(tokens.StackPointer()), "messageIds"):
