@@ -1,15 +1,13 @@
 package cli
 
 import (
+	"cmp"
 	"context"
-	"crypto/rand"
-	"errors"
-	"fmt"
-	"os/signal"
-	"strings"
-	"syscall"
+	"slices"
+	"time"
 
 	"github.com/kurir-mq/kurir/pkg/client"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -22,39 +20,107 @@ type tailCommand struct {
 	Remote
 }
 
+// overlap is how far a tail's group reaches back into what it read from the log, since a publish can
+// be stored later than a younger one.
+const overlap = 5 * time.Second
+
+// tailing reads the past from a topic's log, which costs no copy, and the rest through a temporary group.
+type tailing struct {
+	*tailCommand
+	topic   client.Topic
+	streams Streams
+	printed int
+	// recent is what was printed from the log within overlap of the last, without the contents.
+	recent []printedMessage
+}
+
+type printedMessage struct {
+	id   string
+	sent time.Time
+}
+
 func (c *tailCommand) Run(ctx context.Context, streams Streams) error {
 	api, err := c.connect(nil)
 	if err != nil {
 		return err
 	}
+	t := tailing{tailCommand: c, topic: api.Topic(c.Topic), streams: streams}
+	from, err := wire.ParseStart(string(c.From))
+	if err == nil && !from.IsZero() && len(c.LiteTopic) == 0 {
+		from, err = t.printPast(ctx, from)
+		c.From = start(from.Format(time.RFC3339Nano))
+	}
+	if err != nil || t.done() {
+		return unlessInterrupted(ctx, err)
+	}
 	name := temporaryName("tail")
-	group := api.Topic(c.Topic).Group(name)
+	group := t.topic.Group(name)
 	settings := wire.GroupSettings{Filter: c.filter(), Start: (*string)(&c.From)}
 	return temporarily(ctx, group.Resource, settings, "group delete "+c.Topic+"/"+name, func(ctx context.Context) error {
 		streams.say("Following %s. Ctrl-C stops.", c.Topic)
-		r := reception{from: group.Receiver, request: wire.Receive{LiteTopics: c.LiteTopic}, limit: max(c.Count, 0), follow: true, asJSON: c.JSON}
-		_, err := r.run(ctx, streams)
-		return err
+		return unlessInterrupted(ctx, t.follow(ctx, group.Receiver))
 	})
 }
 
-func temporaryName(command string) string {
-	return "kurir-" + command + "-" + strings.ToLower(rand.Text()[:8])
-}
-
-// temporarily has a resource exist while use runs, and removes it even if the terminal or the
-// output pipe is closed. Undo is the command that would remove it by hand.
-func temporarily[S, R any](ctx context.Context, resource client.Resource[S, R], settings S, undo string, use func(context.Context) error) error {
-	signal.Ignore(syscall.SIGPIPE)
-	ctx, stop := signal.NotifyContext(ctx, syscall.SIGHUP)
-	defer stop()
-	lasting := context.WithoutCancel(ctx)
-	if _, err := resource.Create(lasting, settings); err != nil {
-		return err
-	}
-	err := use(ctx)
-	if left := resource.Delete(lasting); left != nil && !client.IsNotFound(left) {
-		err = errors.Join(err, fmt.Errorf("%w\nClean up with: kurir %s", left, undo))
+// unlessInterrupted drops the error of an interrupt, which is how a tail ends.
+func unlessInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() != nil {
+		return nil
 	}
 	return err
+}
+
+func (t *tailing) done() bool { return t.Count > 0 && t.printed == t.Count }
+
+func (t *tailing) print(batch []wire.Message) error {
+	if t.Count > 0 {
+		batch = batch[:min(len(batch), t.Count-t.printed)]
+	}
+	t.printed += len(batch)
+	return (&reception{asJSON: t.JSON}).write(t.streams.Out, batch)
+}
+
+// printPast prints the log up to its end, or up to a message that is still delayed. It returns where
+// a group must start to get the rest.
+func (t *tailing) printPast(ctx context.Context, from time.Time) (time.Time, error) {
+	log := t.topic.Log(client.LogOptions{From: from, Filter: t.filter(), PageSize: model.MaxPage})
+	for page := (wire.Page[wire.Message]{}); ; {
+		var err error
+		if page, err = log.Page(ctx, page.NextCursor); err != nil {
+			return from, err
+		}
+		if i := slices.IndexFunc(page.Items, func(m wire.Message) bool { return m.State == string(model.Delayed) }); i >= 0 {
+			page = wire.Page[wire.Message]{Items: page.Items[:i]}
+		}
+		for i := range page.Items {
+			m := &page.Items[i]
+			t.recent, from = append(t.recent, printedMessage{m.ID, m.SentAt}), model.Later(from, m.SentAt.Add(-overlap))
+		}
+		for len(t.recent) > 0 && t.recent[0].sent.Before(from) {
+			t.recent = t.recent[1:]
+		}
+		if err := t.print(page.Items); err != nil || page.NextCursor == "" || t.done() {
+			return from, err
+		}
+	}
+}
+
+func (t *tailing) follow(ctx context.Context, group client.Receiver) error {
+	printed := make(map[string]bool, len(t.recent))
+	for _, m := range t.recent {
+		printed[m.id] = true
+	}
+	request := wire.Receive{Max: model.MaxBatch, WaitSeconds: followWait, LiteTopics: t.LiteTopic}
+	for !t.done() {
+		got, err := group.Receive(ctx, request)
+		if err != nil {
+			return err
+		}
+		request.Ack = receiptsOf(got.Messages)
+		fresh := slices.DeleteFunc(got.Messages, func(m wire.Message) bool { return printed[m.ID] })
+		if err := cmp.Or(checkDeleted(got.AckResults, nil), t.print(fresh)); err != nil {
+			return err
+		}
+	}
+	return nil
 }

@@ -209,6 +209,7 @@ func TestEveryRouteHasAMethod(t *testing.T) {
 		assert.Empty(t, must(topic.Transactions(client.BrowseOptions{}).Collect(ctx))(t))
 		assert.False(t, must(topic.Commit(ctx, "forged"))(t)[0].OK)
 		assert.Empty(t, must(topic.Published(client.PublishedOptions{}).Collect(ctx))(t))
+		assert.Empty(t, must(topic.Log(client.LogOptions{}).Collect(ctx))(t))
 		assert.Empty(t, must(sub.Deliveries(client.DeliveryOptions{}).Collect(ctx))(t))
 		_, err := topic.Trace(ctx, model.ID{1}.String())
 		assert.True(t, client.IsNotFound(err))

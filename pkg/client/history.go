@@ -38,6 +38,25 @@ func (t Topic) Published(options PublishedOptions) List[wire.Published] {
 	return list
 }
 
+// LogOptions narrow a read of a topic's log.
+type LogOptions struct {
+	// From leaves out what was published earlier.
+	From   time.Time
+	Filter *wire.Filter
+	// PageSize is at most 1000, and counts what the filter leaves out too. Zero means 100.
+	PageSize int
+}
+
+// Log lists the topic's retained messages with their bodies, oldest first. It needs an admin key.
+func (t Topic) Log(options LogOptions) List[wire.Message] {
+	list := newList[wire.Message](t.place.at("/log"), options.PageSize, "from", options.From.UTC().Format(time.RFC3339Nano))
+	if options.Filter != nil {
+		list.query.Set("filter", options.Filter.Expression)
+		list.query.Set("filterType", options.Filter.Type)
+	}
+	return list
+}
+
 // DeliveryOptions narrow a list of deliveries.
 type DeliveryOptions struct {
 	// State keeps only those in this state, such as wire.Dead.

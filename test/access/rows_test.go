@@ -35,7 +35,7 @@ var rows = index(map[string]map[need]string{
 			putConsumer getConsumer deleteConsumer listSubscriptionMessages listSubscriptionDeadLetters`,
 		manage: `listQueueSchedules putQueueSchedule getQueueSchedule deleteQueueSchedule
 			listTopicSchedules putTopicSchedule getTopicSchedule deleteTopicSchedule
-			putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal
+			putQueue deleteQueue redriveQueue purgeQueue putTopic deleteTopic createPortal readLog
 			putGroup deleteGroup replayGroup redriveGroup purgeGroup putSubscription deleteSubscription
 			pauseSubscription resumeSubscription rotateSecret replaySubscription retrySubscription redriveSubscription purgeSubscription`,
 		wholeAccount: "testEvents listKeys createKey putKey getKey deleteKey rotateSigningKey putTemplate deleteTemplate",

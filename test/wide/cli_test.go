@@ -47,7 +47,7 @@ var (
 			"key create", "key update {key} --role consumer", "key delete {key} --yes",
 			"template create new --text x", "template update {code} --text y", "template delete {code} --yes",
 			"alerts add {receiver}/", "alerts remove alert", "alerts test",
-			"send big x", "publish busy x", "receive big", "receive busy/g", "receive big -- true",
+			"tail busy --from earliest -n 1", "send big x", "publish busy x", "receive big", "receive busy/g", "receive big -- true",
 			"held cancel queue/big {heldInQueue}", "transaction commit busy {half}", "transaction rollback busy {half}",
 			"replay busy/g --from earliest --yes", "retry busy/s", "job stop {job}", "apply -f ONE_QUEUE",
 		})
@@ -56,7 +56,7 @@ var (
 		"queue list", "topic list", "subscription list", "group list", "key list", "schedule list", "export", "apply -f EXPORTED",
 		"import mns --from {url} --dry-run --prefix q000", "move q00000 empty",
 	}
-	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s", "tail busy --from earliest -n 1"}
+	bulkOfBinary = []string{"backup NEW_FILE", "restore BACKUP --data NEW_FILE", "check --wait 1s", "demo --pause 0s"}
 	// untilReady are timed until they print the given text.
 	untilReady = map[string]string{
 		"serve --listen 127.0.0.1:0 --data NEW_FILE": "ready", "listen --topic busy --address 127.0.0.1:0": "Listening", "tail busy": "Following",

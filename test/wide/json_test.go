@@ -34,6 +34,7 @@ func jsonOperations() []operation {
 			`POST @/replay {"messageIds":["{published}"]}`, `POST @/replay {"messageIds":["{absent}"]}`),
 		eachKind([]string{"delivered", "waiting", "retrying", "dead", "filtered", "discarded", "unknown"}, "GET "+subscription+"/deliveries?state=@"),
 		[]string{
+			"GET " + topic + "/log?limit=1000", "GET " + topic + "/log?limit=1000&filter=rare",
 			"PUT /v1/queues/new", "PUT /v1/topics/new", "GET /v1/queues/failing", "GET /v1/queues/q00000", "GET /v1/queues/mixed", "GET /v1/queues/parked",
 			"GET /v1/queues/mixed/messages", "GET /v1/queues/mixed/messages?messageId={ordered}", "GET /v1/queues/q00000/dead-letters",
 			"GET " + queue + "/messages?messageId={queued}", "GET " + queue + "/messages?messageId=a-senders-own-id",

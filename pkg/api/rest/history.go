@@ -5,8 +5,10 @@ import (
 	"strings"
 	"time"
 
+	"github.com/kurir-mq/kurir/pkg/api/translate"
 	"github.com/kurir-mq/kurir/pkg/api/translate/status"
 	"github.com/kurir-mq/kurir/pkg/history"
+	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/wire"
 )
 
@@ -15,6 +17,8 @@ func historyRoutes() []*route {
 		get(topicPath+"/messages", "listPublished", "List a topic's messages, newest first", listPublished,
 			"tag", "from", "to", "deduplicationId", "cursor", "limit"),
 		get(topicPath+"/messages/{id}", "traceMessage", "Show a message, and what became of it for each subscription", traceMessage),
+		get(topicPath+"/log", "readLog", "List a topic's retained messages with their bodies, oldest first", readLog,
+			"from", "filter", "filterType", "cursor", "limit"),
 		get(subscriptionPath+"/deliveries", "listDeliveries", "List what became of a subscription's messages, newest first", listDeliveries,
 			"state", "cursor", "limit"),
 	}
@@ -39,6 +43,17 @@ func listPublished(c *call) (wire.Page[wire.Published], error) {
 		Tag: c.query.Get("tag"), From: from, To: to, SenderID: c.query.Get("deduplicationId"), Page: page,
 	})
 	return wire.Page[wire.Published]{Items: convert(messages, status.Published), NextCursor: next}, err
+}
+
+func readLog(c *call) (wire.Page[wire.Message], error) {
+	page, err := c.messagePage()
+	from, fromErr := c.moment("from")
+	wanted := &wire.Filter{Type: c.query.Get("filterType"), Expression: c.query.Get("filter")}
+	if err := cmp.Or(err, fromErr, translate.CheckFilter(wanted, func() model.Filter { return model.Filter{} })); err != nil {
+		return wire.Page[wire.Message]{}, err
+	}
+	messages, next, err := c.broker.Inspector.Log(c.Context(), c.who, c.ref().Name, from, *translate.ReadFilter(wanted), page)
+	return wire.Page[wire.Message]{Items: convert(messages, translate.Message), NextCursor: next}, err
 }
 
 func listDeliveries(c *call) (wire.Page[wire.Delivery], error) {

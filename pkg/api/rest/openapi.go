@@ -112,6 +112,8 @@ var parameterDocs = map[string]string{
 	"limit":           "The most items on the page.",
 	"status":          "Add each item's status, as a GET of it shows.",
 	"messageId":       "Only this message.",
+	"filter":          "Only the messages that this expression passes.",
+	"filterType":      "TAG, which is the default, or SQL92.",
 	ifNoneMatch:       "* creates only: 412 if the resource exists. With ETags, 412 if it has one of them.",
 	ifMatch:           "An ETag changes only that version: 412 for any other. * changes any: 404 if the resource does not exist.",
 	model.TraceParent: "W3C trace context, for the messages that have none.",
