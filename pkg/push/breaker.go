@@ -18,7 +18,8 @@ const (
 	// minFailures keeps a few bad messages from opening the breaker.
 	minFailures   = 20
 	breakerWindow = 5 * time.Minute
-	firstProbeGap = 5 * time.Second
+	// firstProbeGap doubles so that a probe may come early from the first usual gap on.
+	firstProbeGap = 2500 * time.Millisecond
 	usualProbeGap = time.Minute
 	// probeGapGrowth is how much longer each gap is than the last, while a breaker makes up for requests.
 	probeGapGrowth = usualProbeGap / 10

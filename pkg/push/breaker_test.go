@@ -178,7 +178,10 @@ func tenGood() []model.Content { return slices.Repeat([]model.Content{text("good
 
 func TestGoodMessagesBehindBadOnesArriveWithinAMinute(t *testing.T) {
 	for _, bad := range []int{300, *badMessages} {
-		for _, wait := range []time.Duration{0, 10*time.Minute + 16*time.Second} {
+		// The longest gap that no early probe cuts short begins at 37.5 s, and the first usual one at 77.5 s.
+		for wait, within := range map[time.Duration]time.Duration{
+			0: 30 * time.Second, 38 * time.Second: time.Minute, 78 * time.Second: 30 * time.Second, 10*time.Minute + 16*time.Second: 30 * time.Second,
+		} {
 			simulate(t, func(t *testing.T, w *world) {
 				var good atomic.Int32
 				w.receiver("hook", picky(500, &good))
@@ -191,7 +194,7 @@ func TestGoodMessagesBehindBadOnesArriveWithinAMinute(t *testing.T) {
 				}
 				t.Logf("%v after %d bad messages, the good ones took %v", wait, bad, time.Since(published))
 				assert.EqualValues(t, 10, good.Load())
-				assert.Less(t, time.Since(published), 30*time.Second, "they wait for no probe that is a minute away")
+				assert.Less(t, time.Since(published), within, "they wait for no probe that is a minute away")
 				assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
 			})
 		}
@@ -258,14 +261,14 @@ func TestProbesUseUntriedMessagesAtDoublingGaps(t *testing.T) {
 		assert.Equal(t, model.BreakerClosed, w.health("hook").Breaker)
 		w.publishSlowly(1)
 		assert.Equal(t, model.BreakerOpen, w.health("hook").Breaker)
-		assert.WithinDuration(t, time.Now().Add(5*time.Second), w.health("hook").ProbeAt, time.Millisecond)
+		assert.WithinDuration(t, time.Now().Add(2500*time.Millisecond), w.health("hook").ProbeAt, time.Millisecond)
 
 		w.publish(numbered(100, 10)...)
 		pass(200 * time.Second)
 		const s = time.Second
-		assert.Equal(t, []time.Duration{5 * s, 10 * s, 20 * s, 40 * s, 60 * s, 60 * s}, receiver.gaps()[19:])
+		assert.Equal(t, []time.Duration{5 * s / 2, 5 * s, 10 * s, 20 * s, 40 * s, 60 * s, 60 * s}, receiver.gaps()[19:])
 		assert.Equal(t, "109", receiver.bodies()[20], "the newest comes first")
-		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(receiver.bodies()[19:]))), 7, "none is tried twice")
+		assert.Len(t, slices.Compact(slices.Sorted(slices.Values(receiver.bodies()[19:]))), 8, "none is tried twice")
 	})
 }
 
