@@ -26,7 +26,7 @@ import (
 )
 
 var (
-	pricedWork = flag.String("work", "", "the rows of BenchmarkPrice to measure, as a regular expression")
+	pricedWork = flag.String("rows", "", "the rows of BenchmarkPrice to measure, as a regular expression")
 	memories   = flag.String("memory", "", "sizes in MB to try in place of the template's, such as relay=256,push=512")
 )
 
