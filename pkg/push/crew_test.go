@@ -100,6 +100,6 @@ func TestRequestsThatWaitForTheCrewGoToANewEndpoint(t *testing.T) {
 		}
 		pass(time.Minute)
 		assert.Equal(t, begun, seenSinceFirst(receivers))
-		assert.Equal(t, 64*len(receivers)-begun, len(moved.seen()))
+		assert.Len(t, moved.seen(), 64*len(receivers)-begun)
 	}, roomy)
 }

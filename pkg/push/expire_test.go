@@ -24,7 +24,7 @@ func TestLoweredRetentionHoldsBehindTheBreaker(t *testing.T) {
 		pass(9 * time.Minute)
 		assert.Empty(t, w.deadLetters("hook"))
 		pass(time.Minute + time.Second)
-		assert.Equal(t, 300, len(w.deadLetters("hook")))
+		assert.Len(t, w.deadLetters("hook"), 300)
 	})
 }
 
