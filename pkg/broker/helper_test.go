@@ -1,7 +1,6 @@
 package broker_test
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -16,7 +15,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/broker/group"
-	"github.com/kurir-mq/kurir/pkg/event"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/store"
 	"github.com/kurir-mq/kurir/pkg/store/embedded/embeddedtest"
@@ -60,8 +58,7 @@ func (s *hookedStore) Shared() bool { return s.shared }
 func (s *hookedStore) Append(ctx context.Context, now time.Time, items []store.Item) error {
 	// These come from other goroutines at any moment, and must not take a hook that a test has set.
 	ofHistory := len(items[0].Targets) == 0 && store.AccountOf(ctx) == ""
-	ofEvents := bytes.Contains(items[0].Payload, []byte(`"kind":"`+event.TaskKind))
-	if !ofHistory && !ofEvents {
+	if !ofHistory && !brokertest.ArmsEvents(items) {
 		if hook := s.beforeAppend.Swap(nil); hook != nil {
 			if err := (*hook)(items); err != nil {
 				return err

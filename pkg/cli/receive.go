@@ -126,8 +126,8 @@ func (r *reception) run(ctx context.Context, streams Streams) (taken int, err er
 		}
 		got, err := r.from.Receive(ctx, r.request)
 		if err != nil {
-			if r.follow && ctx.Err() != nil {
-				err = nil // an interrupt is how following ends
+			if r.follow {
+				err = unlessInterrupted(ctx, err)
 			}
 			return taken, errors.Join(err, r.ackRest(lasting, true))
 		}
@@ -141,6 +141,14 @@ func (r *reception) run(ctx context.Context, streams Streams) (taken int, err er
 		taken += len(got.Messages)
 	}
 	return taken, r.ackRest(lasting, false)
+}
+
+// unlessInterrupted drops the error of an interrupt, which is how following ends.
+func unlessInterrupted(ctx context.Context, err error) error {
+	if ctx.Err() == nil {
+		return err
+	}
+	return nil
 }
 
 // deliver writes the messages that a receive brought, unless it failed to delete the ones before.

@@ -62,14 +62,6 @@ func (c *tailCommand) Run(ctx context.Context, streams Streams) error {
 	})
 }
 
-// unlessInterrupted drops the error of an interrupt, which is how a tail ends.
-func unlessInterrupted(ctx context.Context, err error) error {
-	if ctx.Err() == nil {
-		return err
-	}
-	return nil
-}
-
 func (t *tailing) done() bool { return t.Count > 0 && t.printed == t.Count }
 
 func (t *tailing) print(batch []wire.Message) error {

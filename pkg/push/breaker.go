@@ -18,7 +18,7 @@ const (
 	// minFailures keeps a few bad messages from opening the breaker.
 	minFailures   = 20
 	breakerWindow = 5 * time.Minute
-	// firstProbeGap doubles so that a probe may come early from the first usual gap on.
+	// firstProbeGap is short enough that earlyProbeAfter probes have gone before a gap reaches a minute.
 	firstProbeGap = 2500 * time.Millisecond
 	usualProbeGap = time.Minute
 	// probeGapGrowth is how much longer each gap is than the last, while a breaker makes up for requests.

@@ -38,7 +38,7 @@ func (d *drainer) expire(ctx context.Context) (time.Time, error) {
 }
 
 // expireOvertaken is expire for any backlog, while it may hold a retry that a lower retention has left
-// due after its expiry. The store could drop that before a claim came across it.
+// due after its expiry. That would hold back its order key until a claim came across it.
 func (d *drainer) expireOvertaken(ctx context.Context, current load) (time.Time, error) {
 	if current.open+current.unstored > 0 || d.backlog.Retention.Lowered.IsZero() || d.searchedSince(d.lowered().Add(d.backlog.Retention.Length)) {
 		return store.Never, nil

@@ -15,16 +15,22 @@ func (w *world) retain(retention time.Duration) {
 	w.topic(func(s *model.TopicSettings) { s.Retention = retention })
 }
 
+// expectExpiryUnderALowerRetention is for messages that were just published, and are held back.
+func (w *world) expectExpiryUnderALowerRetention(messages int) {
+	w.t.Helper()
+	pass(10 * time.Minute)
+	w.retain(20 * time.Minute)
+	pass(9 * time.Minute)
+	assert.Empty(w.t, w.deadLetters("hook"))
+	pass(time.Minute + time.Second)
+	assert.Len(w.t, w.deadLetters("hook"), messages)
+}
+
 func TestLoweredRetentionHoldsBehindTheBreaker(t *testing.T) {
-	simulate(t, func(t *testing.T, w *world) {
+	simulate(t, func(_ *testing.T, w *world) {
 		w.receiver("hook", status(503))
 		w.publish(numbered(0, 300)...)
-		pass(10 * time.Minute)
-		w.retain(20 * time.Minute)
-		pass(9 * time.Minute)
-		assert.Empty(t, w.deadLetters("hook"))
-		pass(time.Minute + time.Second)
-		assert.Len(t, w.deadLetters("hook"), 300)
+		w.expectExpiryUnderALowerRetention(300)
 	})
 }
 
@@ -33,12 +39,7 @@ func TestLoweredRetentionHoldsDuringAPause(t *testing.T) {
 		w.receiver("hook", status(200))
 		require.NoError(t, w.Pause(w.ctx, root, topic, "hook", true))
 		w.publish(text("held"))
-		pass(10 * time.Minute)
-		w.retain(20 * time.Minute)
-		pass(9 * time.Minute)
-		assert.Empty(t, w.deadLetters("hook"))
-		pass(time.Minute + time.Second)
-		assert.Len(t, w.deadLetters("hook"), 1)
+		w.expectExpiryUnderALowerRetention(1)
 	})
 }
 
@@ -52,7 +53,7 @@ func TestRetryThatALoweredRetentionOvertakesBecomesADeadLetter(t *testing.T) {
 		w.publish(model.Content{Body: []byte("behind it"), OrderKey: "k"})
 		w.retain(20 * time.Minute)
 		pass(10*time.Minute + time.Second)
-		assert.Len(t, w.deadLetters("hook"), 1, "the store would drop it before its retry")
+		assert.Len(t, w.deadLetters("hook"), 1, "it does not wait for its retry")
 		assert.Equal(t, []string{"overtaken", "behind it"}, receiver.bodies())
 	})
 }

@@ -1,7 +1,6 @@
 package push_test
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -22,7 +21,6 @@ import (
 	"github.com/kurir-mq/kurir/pkg/broker"
 	"github.com/kurir-mq/kurir/pkg/broker/brokertest"
 	"github.com/kurir-mq/kurir/pkg/broker/inspect"
-	"github.com/kurir-mq/kurir/pkg/event"
 	"github.com/kurir-mq/kurir/pkg/model"
 	"github.com/kurir-mq/kurir/pkg/push"
 	"github.com/kurir-mq/kurir/pkg/store"
@@ -171,8 +169,7 @@ func (s *testStore) Append(ctx context.Context, now time.Time, items []store.Ite
 	if s.failAppends.Load() {
 		return errStoreDown
 	}
-	// The first watch of a backlog puts the task for events on the agenda, once for the whole store.
-	if !bytes.Contains(items[0].Payload, []byte(`"kind":"`+event.TaskKind)) {
+	if !brokertest.ArmsEvents(items) {
 		s.appends.Add(1)
 	}
 	return s.Store.Append(ctx, now, items)
