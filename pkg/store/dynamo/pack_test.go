@@ -147,6 +147,32 @@ func TestACrashInAPackLosesAndRevivesNothing(t *testing.T) {
 	}
 }
 
+func TestACrashWhileUnpackingDoesNotKeepADeletedEntryFromComingAgain(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	for _, repeated := range []int{1, 4} {
+		for n, died := 0, true; died; n++ {
+			r.lane = model.NewID(r.now)
+			items := r.fill(4, func(int) store.Item { return r.item("", 10) })
+			entries := r.claim(r.claimOf(4))
+			r.delete(entries[1:]...)
+			died = r.dieAfter(n, func(ctx context.Context, doomed *rig) {
+				_, _ = doomed.Swap(ctx, r.now, r.lane, changing(entries[:1], r.handBack))
+			})
+			// A process that has not met the pack deletes the entry without a look at its seat.
+			if len(r.another().drain()) == 0 {
+				continue
+			}
+			r.pass(20 * time.Minute)
+			for i := range items {
+				items[i].RepeatUntil = r.now.Add(time.Hour)
+			}
+			r.add(items[:repeated]...)
+			assert.ElementsMatch(t, idsOf(items[:repeated]), r.drain(), "%d again, after %d writes", repeated, n)
+		}
+	}
+}
+
 // holders checks that no entry has two at once, and that each is deleted once.
 type holders struct {
 	mu            sync.Mutex

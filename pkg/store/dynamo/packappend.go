@@ -184,8 +184,17 @@ func (s *Store) packedCopies(ctx context.Context, now time.Time, placements []pl
 	manifests = slices.DeleteFunc(manifests, func(f *manifest) bool { return f.pack == own })
 	packs := make([]*pack, len(manifests))
 	err = each(len(packs), func(i int) error {
-		packs[i] = manifests[i].with(nil)
-		return s.readOrVoid(ctx, packs[i])
+		p := manifests[i].with(nil)
+		packs[i] = p
+		if err := s.readOrVoid(ctx, p); err != nil {
+			return err
+		}
+		// A seat that is leaving does not show whether its entry has been unpacked and deleted since.
+		leaving := p.where(func(st *seat) bool { return st.kind == seatLeaving })
+		if leaving = slices.DeleteFunc(leaving, func(n int) bool { return !slices.Contains(ids, p.entries[n].id) }); len(leaving) == 0 {
+			return nil
+		}
+		return s.tidyPack(ctx, now, s.memos.of(p.lane()), p, leaving)
 	})
 	if err != nil {
 		return nil, false, err
