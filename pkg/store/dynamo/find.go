@@ -25,11 +25,17 @@ func (s *Store) Get(ctx context.Context, now time.Time, lane model.ID, ref store
 // Holds implements store.Lanes.
 func (s *Store) Holds(ctx context.Context, now time.Time, lane model.ID, refs []store.Ref) ([]bool, error) {
 	found, err := s.find(ctx, now, lane, refs)
-	held := make([]bool, len(refs))
-	for i := range found {
-		held[i] = found[i] != nil
+	if err != nil {
+		return nil, err
 	}
-	return held, err
+	held := make([]bool, len(refs))
+	var inLines []store.Ref
+	for i, ref := range refs {
+		if held[i] = found[i] != nil; held[i] && ref.Key != "" {
+			inLines = append(inLines, ref)
+		}
+	}
+	return held, s.vouchFor(ctx, now, s.memos.of(lane), inLines)
 }
 
 // finder looks for some entries of a lane, and reads each pack once for all that it lists.

@@ -39,6 +39,11 @@ func (s *Store) joinLine(ctx context.Context, now time.Time, m *memo, joined []p
 			look.also = append(look.also, p.key().sort)
 		}
 	}
+	return s.tellHead(ctx, now, m, look)
+}
+
+// tellHead makes sure that no writer of a head, not even one that is under way, passes over what look describes.
+func (s *Store) tellHead(ctx context.Context, now time.Time, m *memo, look lineLook) error {
 	k := headKey(m.id, look.key)
 	// Reading first is cheaper than a write that fails.
 	head, err := s.get(ctx, s.tables.lanes, k)

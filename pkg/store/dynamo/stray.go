@@ -48,5 +48,18 @@ func (s *Store) offerLine(ctx context.Context, now time.Time, m *memo, lineKey, 
 	})
 }
 
+// vouchFor does for entries that were found what their appends may have left undone. A head that
+// shows them now could still be replaced by a writer that read the line before they came.
+func (s *Store) vouchFor(ctx context.Context, now time.Time, m *memo, found []store.Ref) error {
+	lines := groupBy(len(found), func(i int) string { return found[i].Key })
+	return each(len(lines), func(n int) error {
+		look := lineLook{key: found[lines[n][0]].Key, entries: 1, from: pastAll, until: now}
+		for _, ref := range pick(found, lines[n]) {
+			look.from = min(look.from, position(ref.Offset, ref.ID))
+		}
+		return s.tellHead(ctx, now, m, look)
+	})
+}
+
 // overlooks reports whether a head leads no claim to a position.
 func (it item) overlooks(at string) bool { return !it.has(attrRow) || at < it.string(attrFloor) }
