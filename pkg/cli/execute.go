@@ -22,6 +22,7 @@ import (
 const commandGrace = 30 * time.Second
 
 // interruptLag is how long after a command has died of an interrupt kurir may take to hear of its own.
+// A command that traps the interrupt may fail with any code, so each failure waits a twentieth of that.
 var interruptLag = time.Second
 
 // signalledCodes are those of a command that a signal ended, and of a shell that reports SIGINT or SIGTERM.
@@ -79,11 +80,15 @@ func (e *execution) handle(ctx context.Context, streams Streams, message *wire.M
 		switch exit, exited := errors.AsType[*exec.ExitError](err); {
 		case errors.Is(err, errCannotStart):
 			handBack()
-		case exited && slices.Contains(signalledCodes, exit.ExitCode()):
+		case exited:
 			// A terminal or a supervisor signals the command and kurir together.
+			lag := interruptLag
+			if !slices.Contains(signalledCodes, exit.ExitCode()) {
+				lag /= 20
+			}
 			select {
 			case <-ctx.Done():
-			case <-time.After(interruptLag):
+			case <-time.After(lag):
 			}
 		}
 		return err

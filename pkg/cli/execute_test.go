@@ -75,9 +75,9 @@ func TestACommandKeepsItsLeaseUntilItIsInterrupted(t *testing.T) {
 // A terminal sends Ctrl-C to the command too, which may be dead before kurir has heard of it.
 func TestACommandThatTheInterruptReachesFirstSpendsNoAttempt(t *testing.T) {
 	s := serve(t)
-	cli.SetInterruptLag(t, patience)
+	cli.SetInterruptLag(t, time.Hour)
 	s.ok("queue create q --max-receive-count 1")
-	for _, end := range []string{"kill $$", "exit 130"} {
+	for _, end := range []string{"kill $$", "exit 130", "exit 1"} {
 		s.ok("send q slow")
 		running := s.start(nil, "receive q -- sh -c", "echo started >&2; "+end).says("started")
 		s.fails(6, "no message", "receive q")
