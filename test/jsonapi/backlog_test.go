@@ -55,7 +55,7 @@ var backlogRules = scenarios{
 	"RetryBringsWaitingPushesForward": func(s *scene) {
 		topic, hook := s.topic(""), s.endpoint()
 		hook.failures.Store(2)
-		sub, _ := hook.subscribe(topic, wire.SubscriptionSettings{Retry: new("BACKOFF_RETRY")})
+		sub, _ := hook.subscribe(topic, wire.SubscriptionSettings{RetrySeconds: []int64{3600}})
 		id := s.send(topic.Sender, tagged("a", "b")...)[1].ID
 		s.until("both wait for a retry", func() bool {
 			return len(must(sub.Attempts(client.BrowseOptions{}).Collect(s.Context()))(s)) == 2 &&
