@@ -12,6 +12,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"slices"
 	"strings"
 	"time"
 
@@ -127,6 +128,8 @@ type request struct {
 	header http.Header
 	body   any
 	repeat repetition
+	// parts are the calls whose items are in the body.
+	parts []*part
 }
 
 func get[Out any](ctx context.Context, from place) (Out, error) {
@@ -159,6 +162,10 @@ func call[Out any](ctx context.Context, to place, r request) (out Out, status in
 	}
 	mayBeDone := false
 	answer, err := backoff.Retry(ctx, func() (answer []byte, err error) {
+		// What a caller has given up must not be sent later, when it could land behind that caller's next call.
+		if slices.ContainsFunc(r.parts, (*part).isGone) {
+			return nil, backoff.Permanent(errAlone)
+		}
 		status, answer, err = to.try(ctx, &r, body)
 		switch {
 		case err == nil, r.method == http.MethodDelete && mayBeDone && IsNotFound(err):

@@ -18,7 +18,7 @@ const (
 	slowRequest = 250 * time.Millisecond
 )
 
-// errAlone tells a caller that the shared request did nothing for it, so it must make its own.
+// errAlone tells a caller to make its own request. The shared one did nothing for it, or is safe to repeat.
 var errAlone = errors.New("make this call alone")
 
 // part is what one call adds to a request.
@@ -29,8 +29,10 @@ type part struct {
 	// be encoded fails only that call, and so that nothing reads its values after it has given up.
 	encoded []byte
 	// gone says that the caller has given up.
-	gone bool
+	gone atomic.Bool
 }
+
+func (p *part) isGone() bool { return p.gone.Load() }
 
 // operation is a kind of request that calls can share.
 type operation[T any] struct {
@@ -198,7 +200,7 @@ func (g *gatherer[T]) finish(b *batch[T], results []T, err error) (unclaimed []T
 	defer g.mu.Unlock()
 	b.ended, b.results, b.err, b.asleep = true, results, err, new(sync.WaitGroup)
 	for _, p := range b.parts {
-		if p.gone {
+		if p.isGone() {
 			unclaimed = append(unclaimed, b.resultsOf(p)...)
 		} else if b.cancel != nil {
 			b.asleep.Add(1)
@@ -232,8 +234,8 @@ func (g *gatherer[T]) leave(b *batch[T], mine *part) (left bool) {
 	case b.ended:
 		return false
 	case b.cancel != nil:
-		mine.gone = true
-		if !slices.ContainsFunc(b.parts, func(p *part) bool { return !p.gone }) {
+		mine.gone.Store(true)
+		if !slices.ContainsFunc(b.parts, func(p *part) bool { return !p.isGone() }) {
 			b.cancel()
 		}
 	case len(b.parts) == 1:

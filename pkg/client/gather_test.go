@@ -4,8 +4,11 @@ import (
 	"context"
 	"fmt"
 	"io"
+	"maps"
 	"math/rand/v2"
+	"net"
 	"net/http"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -136,6 +139,29 @@ func TestACallerThatGivesUpFailsNoOther(t *testing.T) {
 			bodies = append(bodies, body)
 		}
 		assert.ElementsMatch(t, []string{"0", "2", "3"}, bodies)
+	})
+}
+
+func TestARepeatLeavesOutACallerThatGaveUp(t *testing.T) {
+	t.Parallel()
+	simulate(t, func(t *testing.T, s *server) {
+		queue := s.queue()
+		s.inject("messages", delay(roundTrip))
+		inOrder(3, func(i int) {
+			if i != 1 {
+				must(queue.Send(t.Context(), wire.Draft{Body: "patient"}))(t)
+				return
+			}
+			s.inject("messages", func(func() *http.Response) (*http.Response, error) {
+				return nil, &net.OpError{Op: "dial", Err: io.EOF}
+			})
+			ctx, cancel := context.WithTimeout(t.Context(), 2*roundTrip)
+			defer cancel()
+			_, err := queue.Send(ctx, wire.Draft{Body: "abandoned"})
+			s.inject("messages", nil)
+			assert.ErrorIs(t, err, context.DeadlineExceeded)
+		})
+		assert.Equal(t, []string{"patient", "patient"}, slices.Collect(maps.Values(stored(t, queue))))
 	})
 }
 

@@ -64,7 +64,7 @@ func postParts[Out any](ctx context.Context, to place, field string, parts []*pa
 		}
 		body = append(body, p.encoded...)
 	}
-	out, err := post[Out](ctx, to, append(body, "]}"...), repeat)
+	out, _, err := call[Out](ctx, to, request{method: http.MethodPost, body: append(body, "]}"...), repeat: repeat, parts: parts})
 	// A refusal stores nothing, and one caller's item may be its whole cause.
 	if len(parts) > 1 && statusOf(err) >= http.StatusBadRequest && !transient(err) {
 		err = errAlone
