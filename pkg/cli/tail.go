@@ -34,6 +34,7 @@ type tailing struct {
 	recent []printedMessage
 }
 
+// printedMessage tells messages apart. An id alone does not, since a sender may give its own.
 type printedMessage struct {
 	id   string
 	sent time.Time
@@ -47,7 +48,7 @@ func (c *tailCommand) Run(ctx context.Context, streams Streams) error {
 	t := tailing{tailCommand: c, topic: api.Topic(c.Topic), streams: streams}
 	from, err := wire.ParseStart(string(c.From))
 	if err == nil && !from.IsZero() && len(c.LiteTopic) == 0 {
-		from, err = t.printPast(ctx, from)
+		from, err = t.printPast(ctx, from.Truncate(time.Millisecond)) // as the log and a group do
 		c.From = start(from.Format(time.RFC3339Nano))
 	}
 	if err != nil || t.done() {
@@ -72,16 +73,19 @@ func (t *tailing) print(batch []wire.Message) error {
 	return (&reception{asJSON: t.JSON}).write(t.streams.Out, batch)
 }
 
-// printPast prints the log up to its end, or up to a message that is still delayed. It returns where
-// a group must start to get the rest.
+// printPast prints the log up to its end, or up to a message that is still delayed or younger than this
+// call. It returns where a group must start to get the rest.
 func (t *tailing) printPast(ctx context.Context, from time.Time) (time.Time, error) {
 	log := t.topic.Log(client.LogOptions{From: from, Filter: t.filter(), PageSize: model.MaxPage})
+	// A younger message would move that start past publishes that were not stored yet when their page was read.
+	began := time.Now()
+	isLeftToGroup := func(m wire.Message) bool { return m.State == string(model.Delayed) || m.SentAt.After(began) }
 	for page := (wire.Page[wire.Message]{}); ; {
 		var err error
 		if page, err = log.Page(ctx, page.NextCursor); err != nil {
 			return from, err
 		}
-		if i := slices.IndexFunc(page.Items, func(m wire.Message) bool { return m.State == string(model.Delayed) }); i >= 0 {
+		if i := slices.IndexFunc(page.Items, isLeftToGroup); i >= 0 {
 			page = wire.Page[wire.Message]{Items: page.Items[:i]}
 		}
 		for i := range page.Items {
@@ -98,9 +102,9 @@ func (t *tailing) printPast(ctx context.Context, from time.Time) (time.Time, err
 }
 
 func (t *tailing) follow(ctx context.Context, group client.Receiver) error {
-	printed := make(map[string]bool, len(t.recent))
+	printed := make(map[printedMessage]bool, len(t.recent))
 	for _, m := range t.recent {
-		printed[m.id] = true
+		printed[m] = true
 	}
 	request := wire.Receive{Max: model.MaxBatch, WaitSeconds: followWait, LiteTopics: t.LiteTopic}
 	for !t.done() {
@@ -109,7 +113,7 @@ func (t *tailing) follow(ctx context.Context, group client.Receiver) error {
 			return err
 		}
 		request.Ack = receiptsOf(got.Messages)
-		fresh := slices.DeleteFunc(got.Messages, func(m wire.Message) bool { return printed[m.ID] })
+		fresh := slices.DeleteFunc(got.Messages, func(m wire.Message) bool { return printed[printedMessage{m.ID, m.SentAt}] })
 		if err := cmp.Or(checkDeleted(got.AckResults, nil), t.print(fresh)); err != nil {
 			return err
 		}
