@@ -14,7 +14,7 @@ import (
 
 // Config holds the flags of kurir serve: the binary's own, and those it shares with the functions.
 type Config struct {
-	Listen  string `env:"KURIR_LISTEN" default:"127.0.0.1:7480" help:"The address of the HTTP doors. Port 0 picks a free one."`
+	Listen  string `env:"KURIR_LISTEN" default:"127.0.0.1:7480" help:"The address of the JSON API, the MNS API and the console. Port 0 picks a free one."`
 	Store   string `env:"KURIR_STORE" default:"embedded" enum:"embedded,dynamodb" help:"embedded or dynamodb."`
 	Data    string `env:"KURIR_DATA" type:"path" placeholder:"DIR" help:"The embedded store's folder (default: ~/.kurir/data)."`
 	KeyFile string `env:"KURIR_KEY_FILE" type:"path" placeholder:"FILE" help:"Holds the root key unless that is given; made if missing (default: ~/.kurir/root-key.env)."`
