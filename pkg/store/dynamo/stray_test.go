@@ -87,8 +87,7 @@ func TestWhatALaneSaysItHoldsOutlastsAStalledWriterOfTheHead(t *testing.T) {
 		r.afterWrites(0, dynamotest.Throttle, func() {
 			assert.True(t, other.dieAfter(1, func(ctx context.Context, doomed *rig) { _ = doomed.Append(ctx, r.now, []store.Item{cutOff}) }))
 			held, err := other.Holds(t.Context(), r.now, r.lane, []store.Ref{{ID: cutOff.ID, Key: cutOff.Key, Offset: cutOff.Offset}})
-			assert.NoError(t, err)
-			assert.Equal(t, []bool{true}, held)
+			assert.Equal(t, []bool{true}, held, err)
 		})
 		r.delete(first)
 		assert.Equal(t, want, r.drain(), name)
