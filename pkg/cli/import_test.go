@@ -5,8 +5,6 @@ import (
 	"io"
 	"net/http"
 	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"os"
 	"regexp"
 	"strconv"
@@ -109,22 +107,17 @@ func TestApplyNeverLeavesAPausedSubscriptionOpen(t *testing.T) {
 	s := serve(t)
 	s.ok("topic create t")
 	hook, _ := receiver(t)
-	backend, err := url.Parse(s.url)
-	require.NoError(t, err)
 	var writes atomic.Int64
-	proxy := httputil.NewSingleHostReverseProxy(backend)
-	proxy.ModifyResponse = func(answer *http.Response) error {
+	front := behind(t, s.url, func(answer *http.Response) error {
 		if answer.Request.Method != http.MethodGet {
 			writes.Add(1)
 			sub, err := clientOf(t, s.url).Topic("t").Subscription("s").Get(t.Context())
 			assert.True(t, err == nil && sub.Paused, "after %s %s", answer.Request.Method, answer.Request.URL.Path)
 		}
 		return nil
-	}
-	front := httptest.NewServer(proxy)
-	defer front.Close()
+	})
 	for _, path := range []string{"/created", "/changed"} {
-		s.ok("apply --endpoint "+front.URL+" -f", s.file("topics: {t: {subscriptions: {s: {paused: true, endpoint: '"+hook+path+"'}}}}"))
+		s.ok("apply --endpoint "+front+" -f", s.file("topics: {t: {subscriptions: {s: {paused: true, endpoint: '"+hook+path+"'}}}}"))
 		s.ok("subscription resume t/s")
 	}
 	assert.Equal(t, int64(2), writes.Load())

@@ -6,9 +6,6 @@ import (
 	"fmt"
 	"io"
 	"net/http"
-	"net/http/httptest"
-	"net/http/httputil"
-	"net/url"
 	"path"
 	"regexp"
 	"strings"
@@ -70,19 +67,13 @@ func TestTailFromWithinAMillisecondPrintsItsMessagesOnce(t *testing.T) {
 
 // editing returns the URL of a proxy that passes each answer, with the last segment of its path, through edit.
 func (s shell) editing(edit func(last string, answer []byte) []byte) string {
-	target, err := url.Parse(s.url)
-	require.NoError(s, err)
-	proxy := httputil.NewSingleHostReverseProxy(target)
-	proxy.ModifyResponse = func(r *http.Response) error {
+	return behind(s.T, s.url, func(r *http.Response) error {
 		defer r.Body.Close()
 		answer, err := io.ReadAll(r.Body)
 		r.Body = io.NopCloser(bytes.NewReader(edit(path.Base(r.Request.URL.Path), answer)))
 		r.Header.Del("Content-Length")
 		return err
-	}
-	server := httptest.NewServer(proxy)
-	s.Cleanup(server.Close)
-	return server.URL
+	})
 }
 
 func TestTailPrintsEachOfTheMessagesThatASenderGaveOneID(t *testing.T) {
