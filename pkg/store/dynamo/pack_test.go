@@ -161,6 +161,7 @@ func TestACrashWhileUnpackingDoesNotKeepADeletedEntryFromComingAgain(t *testing.
 			})
 			// A process that has not met the pack deletes the entry without a look at its seat.
 			if len(r.another().drain()) == 0 {
+				require.True(t, died, "a finished hand-back left nothing to claim")
 				continue
 			}
 			r.pass(20 * time.Minute)
