@@ -37,7 +37,7 @@ sources = find * \( -name '.?*' -o -name node_modules -o -name target -o -name d
 PACKAGES = $(shell go list -e ./... | grep -v /node_modules/)
 # The DynamoDB store's tests need Node, and take minutes.
 QUICK_PACKAGES = $(filter-out %/pkg/store/dynamo,$(shell go list ./pkg/...))
-CONCURRENT_PACKAGES := agenda catalog client history once parallel push share store/embedded
+CONCURRENT_PACKAGES := agenda catalog client history once push share store/embedded
 CONFORMANCE_TAG := ^//go:build (.*[ (])?conformance
 CONFORMANCE_PACKAGES = $(sort $(dir $(addprefix ./,$(shell $(call sources,'*_test.go') | xargs grep -lE '$(CONFORMANCE_TAG)'))))
 
@@ -64,8 +64,8 @@ race: test-deps ## Run the tests of pkg/ under the race detector
 	CGO_ENABLED=1 $(GO_TEST) -race $(TESTFLAGS) ./pkg/...
 
 # The tests that are left out fill a disk or simulate hours, which takes the detector minutes.
-race-core: ## The same for the packages that share most between goroutines, in a third of the time
-	CGO_ENABLED=1 $(GO_TEST) -race -skip 'AFullDiskTakesSendsAgain|OutageOfAnHour|LaggingIndex' $(TESTFLAGS) $(addprefix ./pkg/,$(CONCURRENT_PACKAGES))
+race-core: ## The same for the packages that share most between goroutines
+	CGO_ENABLED=1 $(GO_TEST) -race -skip 'AFullDiskTakesSendsAgain|OutageOfAnHour|NoPushIsStranded' $(TESTFLAGS) $(addprefix ./pkg/,$(CONCURRENT_PACKAGES))
 
 conformance: conformance-deps conformance-extra ## Run the suites that also need Python, Java or a browser
 	$(GO_TEST) -tags conformance -run '^TestConformance' -count=1 $(TESTFLAGS) $(CONFORMANCE_PACKAGES)
